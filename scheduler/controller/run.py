@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import socket
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -70,30 +70,32 @@ async def run(options: Options) -> None:
         log.info(
             "starting", server=client.credentials.server.rpartition("@")[2], routes=sorted(routes)
         )
-        work = asyncio.gather(certificate.run(), groups.run(), missed.run())
-        await _operate(handlers, _settings(server), work)
+        async with asyncio.TaskGroup() as tasks:
+            work = [tasks.create_task(each.run()) for each in (certificate, groups, missed)]
+            await _operate(handlers, _settings(server))
+            for task in work:
+                task.cancel()
 
 
-async def _operate(
-    handlers: kopf.OperatorRegistry, settings: kopf.OperatorSettings, work: asyncio.Future[Any]
-) -> None:
-    """Run kopf beside the work. When either ends, so does the other."""
-    stop = asyncio.Event()
-    work.add_done_callback(lambda _: stop.set())
+async def _operate(handlers: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
+    """Runs kopf until a signal stops it. It is started again if it fails, as on a watch's error.
 
-    @kopf.on.cleanup(registry=handlers)
-    async def end_work(**_: Any) -> None:
-        work.cancel()  # or kopf would wait for its tasks
-
+    `kopf.operator` would not do, since it ends every task on the loop along with its own.
+    """
     # Without it kopf asks for the user's name, and a container's numeric user has none.
     os.environ.setdefault("POD_ID", socket.gethostname())
     logging.getLogger("kopf").addHandler(_KopfLog(logging.WARNING))
-    try:
-        await kopf.operator(registry=handlers, settings=settings, clusterwide=True, stop_flag=stop)
-    finally:
-        work.cancel()
-        with suppress(asyncio.CancelledError):
-            await work
+    while True:
+        tasks = await kopf.spawn_tasks(registry=handlers, settings=settings, clusterwide=True)
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        if not all(task.exception() for task in ended):
+            return
+        log.warning("starting kopf again")
 
 
 def _settings(server: WebhookServer) -> kopf.OperatorSettings:
@@ -101,11 +103,12 @@ def _settings(server: WebhookServer) -> kopf.OperatorSettings:
     settings.admission.server = server
     settings.peering.standalone = True
     settings.posting.enabled = False
+    settings.process.ultimate_exiting_timeout = None  # or a failure ends in SIGKILL, much later
     # Under the default name, kopf would strip the finalizers of other operators built on it.
     settings.persistence.finalizer = "berth.scheduler/never-set"
     settings.networking.error_backoffs = itertools.repeat(5)  # an outage is waited out
     settings.watching.chunk_size = 500
-    # Time to learn that the CRD was deleted. A watch that asks again before that is fatal.
+    # Time to learn that the CRD was deleted. A watch that asks again before that fails.
     settings.watching.reconnect_backoff = 3
     # Some clusters have hundreds of megabytes of CRDs.
     definitions = ("apiextensions.k8s.io", "v1", "customresourcedefinitions")

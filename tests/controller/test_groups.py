@@ -1,5 +1,7 @@
 """PodGroups: their status, and the chart's CRD."""
 
+import json
+
 import pytest
 
 from scheduler.controller.groups import Status, status_of
@@ -8,6 +10,7 @@ from scheduler.objects.gangs import GANG_LABEL
 from scheduler.sandbox import SandboxError, manifests
 from tests.chart.helm import Refused, only, render
 from tests.engine.gangs import pod_group
+from tests.faults.proxy import Proxy, answer
 
 CRD = ("CustomResourceDefinition", "podgroups.scheduling.x-k8s.io")
 WITH_CRD = {"podGroupCRD": {"enabled": True}}
@@ -118,3 +121,23 @@ def test_a_crd_from_elsewhere_is_never_replaced(sandbox, release):
     with pytest.raises(Refused, match=r"podgroups.* exists"):
         release.upgrade(**WITH_CRD)
     assert "labels" not in sandbox.get(*CRD)["metadata"]
+
+
+@pytest.mark.parametrize("plural", ["podgroups", "customresourcedefinitions"])
+def test_it_outlives_errors_that_end_kopf(sandbox, release, plural):
+    release.upgrade(**WITH_CRD)
+    create_group(sandbox, "job", minMember=1)
+    event = {"type": "ERROR", "object": {"kind": "Status", "code": 500, "message": "no leader"}}
+    with Proxy(sandbox) as proxy:
+        watches = proxy.on(f"GET .*/{plural}.*watch=")
+        proxy.on(f"GET .*/{plural}.*watch=", answer(200, body=json.dumps(event)), times=1)
+        proxy.on(f"GET .*/{plural}.*limit=", answer(410), times=1)  # as for an expired page
+        controller = release.start(f"--kubeconfig={proxy.kubeconfig()}")
+        sandbox.wait_for(lambda: controller.ready() and watches.calls, "a watch that works")
+
+        release.send_calls_to(controller)
+        sandbox.create_many(members("job", "R"))
+        await_status(sandbox, "job", "Running", running=1)
+        sandbox.patch("PodGroup", "job", {"spec": {"minMember": 2}})
+        await_status(sandbox, "job", "Pending", running=1)
+        assert controller.stop() == 0
