@@ -27,7 +27,7 @@ from scheduler.objects.pods import Pod
 from scheduler.testing.builders import Manifest
 from scheduler.testing.outside import CannedApi
 
-_KINDS = {kind.__name__: kind for kind in REQUIRED_KINDS + OPTIONAL_KINDS}
+KINDS = {kind.__name__: kind for kind in REQUIRED_KINDS + OPTIONAL_KINDS}
 
 
 class MemoryCluster:
@@ -71,11 +71,11 @@ class MemoryCluster:
 
     def apply(self, *manifests: Manifest) -> None:
         for manifest in manifests:
-            self.engine.state.update(_decode(manifest), self.now)
+            self.engine.state.update(decode(manifest), self.now)
 
     def delete(self, *manifests: Manifest) -> None:
         for manifest in manifests:
-            self.engine.state.delete(_decode(manifest), self.now)
+            self.engine.state.delete(decode(manifest), self.now)
 
     def run(self, seconds: float = 1.0) -> list[Plan]:
         """Let that much time pass. Returns the plans that were made."""
@@ -85,11 +85,11 @@ class MemoryCluster:
     def attempt(self, pod: Manifest) -> Plan:
         """Add a pending pod, and return the first plan for it."""
         self.apply(pod)
-        key = _decode(pod).key
+        key = decode(pod).key
         for plan in self.run():
             if plan.pod.key == key:
                 return plan
-        entry = self.engine.queue.entries.get(_decode(pod).uid)
+        entry = self.engine.queue.entries.get(decode(pod).uid)
         why = entry.gate_message if entry else "no profile serves it, or it has a node"
         raise LookupError(f"the pod {key} was not tried: {why or 'it was added before'}")
 
@@ -160,8 +160,8 @@ class MemoryCluster:
         return Search(self.profile, self.engine.cluster, _decode_pod(pod), Random(0))
 
 
-def _decode(manifest: Manifest) -> ApiObject:
-    return _KINDS[manifest["kind"]].decode(msgspec.json.encode(manifest))
+def decode(manifest: Manifest) -> ApiObject:
+    return KINDS[manifest["kind"]].decode(msgspec.json.encode(manifest))
 
 
 def _decode_pod(manifest: Manifest) -> Pod:

@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
-import msgspec
 import numpy as np
 
-from scheduler.cluster.model import OPTIONAL_KINDS, REQUIRED_KINDS, Cluster
+from scheduler.cluster.model import Cluster
 from scheduler.cluster.nominations import Nomination
 from scheduler.config import load_config
+from scheduler.engine.offline import finish
 from scheduler.framework.cycle import Fit, NoFit, decide
 from scheduler.framework.profile import Profile
 from scheduler.framework.statuses import PluginError
 from scheduler.framework.victims import harm
 from scheduler.objects.pods import Pod
+from scheduler.testing.memory import decode
 from tests.parity.upstream import Answer
 
-_KINDS = {kind.__name__: kind for kind in REQUIRED_KINDS + OPTIONAL_KINDS}
 # What upstream's DynamicResources plugin adds to the messages of pods that have no use for it.
 _NOISE = re.compile(
     r"no new claims to deallocate, | no new claims to deallocate$|(?<=\.) not found$"
@@ -42,7 +42,7 @@ def replay(recording) -> Iterator[Decision]:
     config = load_config(json.dumps(header | recording.config).encode(), as_default=True)
     cluster, rng = Cluster(), Random(0)
     for number, step in enumerate(recording.journal):
-        item = _KINDS[step.item["kind"]].decode(msgspec.json.encode(step.item))
+        item = decode(step.item)
         if step.verb == "decide":
             profile = config.profiles[item.spec.scheduler_name]
             ours = _decide(profile, cluster, item, rng)
@@ -69,12 +69,9 @@ def _apply(cluster, verb, item):
 
 def _decide(profile, cluster, pod, rng):
     try:
-        call = next(decide(profile, cluster, pod, rng))
-    except StopIteration as finished:
-        return finished.value
+        return finish(decide(profile, cluster, pod, rng))
     except PluginError as error:
         return error
-    raise AssertionError(f"no profile has an extender, yet the cycle asks for {call}")
 
 
 def _differences(profile, cluster, pod, theirs, ours):
