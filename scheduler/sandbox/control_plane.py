@@ -55,6 +55,7 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={_ETCD_PEER}",
             f"--initial-cluster=default={_ETCD_PEER}",
             f"--quota-backend-bytes={8 * 2**30}",
+            "--snapshot-count=10000",  # It keeps that many writes in memory, and replays them.
             "--heartbeat-interval=20",
             "--election-timeout=100",
             "--unsafe-no-fsync",
