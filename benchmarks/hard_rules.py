@@ -2,7 +2,7 @@
 
 It sees only the final state. Required affinity and spread are therefore judged rightly only if no
 pod that they count was deleted, and the pods that one spread constraint counts all carry it.
-Namespace selectors, matchLabelKeys and minDomains are not read.
+matchLabelKeys and minDomains are not read.
 """
 
 import json
@@ -25,9 +25,10 @@ def violations(
     pods: Sequence[Json],
     volumes: Sequence[Json] = (),
     judge: Callable[[Json], bool] = lambda _: True,
+    namespaces: Sequence[Json] = (),
 ) -> list[str]:
     """One line for each broken rule. `judge` picks the pods that the scheduler placed."""
-    placement = _Placement(nodes, pods, judge)
+    placement = _Placement(nodes, pods, judge, namespaces)
     return [
         *placement.overfull_nodes(),
         *placement.wrong_nodes(volumes),
@@ -39,8 +40,13 @@ def violations(
 
 class _Placement:
     def __init__(
-        self, nodes: Sequence[Json], pods: Sequence[Json], judge: Callable[[Json], bool]
+        self,
+        nodes: Sequence[Json],
+        pods: Sequence[Json],
+        judge: Callable[[Json], bool],
+        namespaces: Sequence[Json],
     ) -> None:
+        self.namespaces = namespaces
         self.nodes = {node["metadata"]["name"]: node for node in nodes}
         self.pods = [
             pod
@@ -133,13 +139,17 @@ class _Placement:
         self, pods: Iterable[Json], *path: str
     ) -> Iterator[tuple[Json, list[Json], list[Json]]]:
         """Each distinct term at that path of a spec, the pods that have it and those it selects."""
-        owners: dict[tuple[str, str], list[Json]] = defaultdict(list)
+        owners: dict[str, list[Json]] = defaultdict(list)
         for pod in pods:
             for term in _at(pod["spec"], *path) or ():
-                owners[_namespace(pod), json.dumps(term, sort_keys=True)].append(pod)
-        for (namespace, text), group in owners.items():
+                own = {} if "namespaceSelector" in term else {"namespaces": [_namespace(pod)]}
+                owners[json.dumps(own | term, sort_keys=True)].append(pod)
+        for text, group in owners.items():
             term = json.loads(text)
-            selector, namespaces = term.get("labelSelector"), term.get("namespaces", [namespace])
+            selector, namespaces = term.get("labelSelector"), set(term.get("namespaces", ()))
+            if (scope := term.get("namespaceSelector")) is not None:
+                chosen = (each for each in self.namespaces if _matches(scope, _labels(each)))
+                namespaces.update(each["metadata"]["name"] for each in chosen)
             narrowed = (
                 self.by_label[each] for each in (_at(selector, "matchLabels") or {}).items()
             )

@@ -52,7 +52,9 @@ def main(nodes: int, pods: int, hopeless: int, rate: float) -> None:
             observer = Observer(Path(folder))
             with Sandbox(api_server_flags=observer.api_server_flags) as sandbox:
                 sandbox.create_many(map(objects.node, range(nodes)))
-                usage = psutil.Process(RUNNERS[runner](sandbox, Path(folder)).pid)
+                usage = psutil.Process(
+                    RUNNERS[runner](sandbox, sandbox.kubeconfig, Path(folder)).pid
+                )
                 click.echo(
                     f"{runner:15}idle   {_measure(sandbox, observer, usage, 'idle', pods, rate)}"
                 )

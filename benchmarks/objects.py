@@ -9,7 +9,7 @@ from scheduler.testing.builders import Manifest
 
 RACK = "example.com/rack"
 RACKS = 50
-_DRIVER = "disk.csi.example.com"
+DRIVER = "disk.csi.example.com"
 
 
 def node_name(index: int) -> str:
@@ -26,11 +26,13 @@ def node(index: int) -> Manifest:
     }
     zone = ZONES[index % len(ZONES)]
     manifest = manifests.node(node_name(index), cpu="32", memory="128Gi", zone=zone, labels=labels)
-    manifest["status"]["images"] = [
-        {"names": [_image(f"app-{(index + 30 * i) % 300}")], "sizeBytes": 200_000_000}
-        for i in range(10)
-    ]
+    manifest["status"]["images"] = images(index, 10)
     return manifest
+
+
+def images(node_index: int, count: int) -> list[Manifest]:
+    apps = (f"app-{(node_index + 300 // count * i) % 300}" for i in range(count))
+    return [{"names": [_image(app)], "sizeBytes": 200_000_000} for app in apps]
 
 
 def pod(name: str, app: str, **options: Any) -> Manifest:
@@ -63,6 +65,13 @@ def pod(name: str, app: str, **options: Any) -> Manifest:
     return manifest
 
 
+def pod_with_claim(name: str, claim: str) -> Manifest:
+    manifest = pod(name, "database")
+    source = {"name": "data", "persistentVolumeClaim": {"claimName": claim}}
+    manifest["spec"]["volumes"].append(source)
+    return manifest
+
+
 def running(manifest: Manifest, node_index: int) -> Manifest:
     """The pod as it is once it runs on that node."""
     since = "2025-01-01T00:00:00Z"
@@ -89,7 +98,7 @@ def running(manifest: Manifest, node_index: int) -> Manifest:
 
 
 def csi_node(index: int) -> Manifest:
-    driver = {"name": _DRIVER, "nodeID": node_name(index), "allocatable": {"count": 100}}
+    driver = {"name": DRIVER, "nodeID": node_name(index), "allocatable": {"count": 100}}
     return {
         "apiVersion": "storage.k8s.io/v1",
         "kind": "CSINode",
@@ -98,10 +107,10 @@ def csi_node(index: int) -> Manifest:
     }
 
 
-def bound_claim(name: str, zone: str) -> list[Manifest]:
-    """A claim, and the disk in that zone to which it is bound."""
+def bound_claim(name: str, domain: str, topology: str = ZONE) -> list[Manifest]:
+    """A claim, and the disk in that zone, or other domain, to which it is bound."""
     size, modes = {"storage": "10Gi"}, ["ReadWriteOnce"]
-    in_zone = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+    reach = {"matchExpressions": [{"key": topology, "operator": "In", "values": [domain]}]}
     volume = {
         "kind": "PersistentVolume",
         "metadata": {"name": name},
@@ -109,8 +118,8 @@ def bound_claim(name: str, zone: str) -> list[Manifest]:
             "accessModes": modes,
             "capacity": size,
             "claimRef": {"namespace": "default", "name": name},
-            "csi": {"driver": _DRIVER, "volumeHandle": name},
-            "nodeAffinity": {"required": {"nodeSelectorTerms": [in_zone]}},
+            "csi": {"driver": DRIVER, "volumeHandle": name},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [reach]}},
         },
     }
     claim = {

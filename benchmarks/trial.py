@@ -1,9 +1,11 @@
 """One backlog, stored once, and drained by each runner on a fresh API server."""
 
+import hashlib
 import sys
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
+from contextlib import ExitStack
+from itertools import chain, groupby, islice
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
@@ -11,17 +13,25 @@ from typing import NamedTuple
 import msgspec
 import psutil
 
-from benchmarks import objects, workloads
+from benchmarks import objects
+from benchmarks.conditions import delaying_proxy, start_changes
 from benchmarks.hard_rules import violations
 from benchmarks.observer import Observer
+from benchmarks.untuned import SCENARIOS
+from benchmarks.workloads import Size, is_pending, prerequisites
 from benchmarks.writer import Step
-from scheduler.sandbox import Process, Sandbox, SandboxError, wait_for
+from scheduler.sandbox import Process, Sandbox, SandboxError, tools, wait_for
+from scheduler.sandbox.api import Api, ignoring
 from scheduler.testing.builders import Manifest
 
 PEER = "kube-scheduler"
 
-_SILENCE_SECONDS = 180  # without a bind or an event, after which a runner is given up
-_BATCH = 2000
+_SILENCE_SECONDS = 600  # without a bind or an event, after which a runner is given up
+_BATCH = 5000
+# Nobody watches a cluster that is being created, and its history would double what is stored.
+_CREATING = ["--watch-cache=false", "--etcd-compaction-interval=10s"]
+# No compaction falls into one runner's time, and the list of a full cluster may take long.
+_RUNNING = ["--etcd-compaction-interval=0", "--request-timeout=10m"]
 
 
 class Figures(NamedTuple):
@@ -36,114 +46,168 @@ class Figures(NamedTuple):
 
 
 class Trial:
-    def __init__(self, workload: str, size: workloads.Size, folder: Path) -> None:
-        self._folder = folder
-        self._snapshot = folder / "etcd"
+    """`folder` is for scratch files. `store` keeps each cluster under a digest of its objects."""
+
+    def __init__(self, workload: str, size: Size, folder: Path, store: Path) -> None:
+        self._scenario, self._size, self._folder = SCENARIOS[workload], size, folder
+        self._evicts = workload == "preemption"
+        self._staying: list[bytes] = []  # the placed pods, which the check then need not list
+        digest = hashlib.sha256(bytes(tools.kubernetes()))
+        steps: list[Step] = []
+        for manifest in self._manifests():
+            digest.update(msgspec.json.encode(manifest))
+            if is_pending(manifest):
+                metadata, i = manifest["metadata"], len(steps)
+                node = objects.node_name(i % size.nodes)
+                victim = f"victim-{i}" if self._evicts else None
+                steps.append(Step(metadata["namespace"], metadata["name"], node, victim))
+            elif manifest["kind"] == "Pod" and not self._evicts:
+                self._staying.append(msgspec.json.encode(_slim(manifest)))
+        self.pods = {step.pod for step in steps}
         self._plan = folder / "plan.json"
-        backlog: list[Manifest] = []
-        with Sandbox() as sandbox:
-            sandbox.create_many(workloads.prerequisites())
-            manifests = workloads.cluster(workload, size)
-            while batch := list(islice(manifests, _BATCH)):
-                sandbox.create_many(batch)
-                backlog += [each["metadata"] for each in batch if _is_pending(each)]
-            sandbox.save(self._snapshot)
-        self.pods = {metadata["name"] for metadata in backlog}
-        steps = [
-            Step(
-                metadata["namespace"],
-                metadata["name"],
-                objects.node_name(i % size.nodes),
-                f"victim-{i}" if workload == "preemption" else None,
-            )
-            for i, metadata in enumerate(backlog)
-        ]
         self._plan.write_bytes(msgspec.json.encode(steps))
+        self._snapshot = store / digest.hexdigest()[:16]
+        if not self._snapshot.exists():
+            self._create()
 
     def run(self, runner: str) -> Figures:
         """Raises unless every pod was bound within the rules, and got its event."""
         observer = Observer(self._folder)
-        with Sandbox(
-            snapshot=self._snapshot, api_server_flags=observer.api_server_flags
-        ) as sandbox:
-            api_server = psutil.Process(sandbox.api_server.pid)
-            wait_for(lambda: api_server.cpu_percent(1) < 20, "the API server to settle", 600)
+        flags = [*observer.api_server_flags, *_RUNNING]
+        with (
+            Sandbox(snapshot=self._snapshot, api_server_flags=flags) as sandbox,
+            ExitStack() as exits,
+        ):
+            kubeconfig = sandbox.kubeconfig
+            if self._scenario.round_trip:
+                proxy = sandbox.run(delaying_proxy(sandbox.port, self._scenario.round_trip))
+                exits.callback(proxy.get_loop().call_soon_threadsafe, proxy.close)
+                port = proxy.sockets[0].getsockname()[1]
+                kubeconfig = sandbox.kubeconfig_for(server=f"https://127.0.0.1:{port}")
+            api = Api(sandbox.client)
+            sandbox.run(api.discover())
+            _settle(sandbox)
             started = time.time()
-            process = RUNNERS[runner](sandbox, self._plan)
-            figures = self._measure(process, observer, started)
+            process = RUNNERS[runner](sandbox, kubeconfig, self._plan)
+            startup_cpu, memory = self._follow(process, observer, until_first_write=True)
+            # Only now, so that none of these is taken for the runner's first write.
+            changes = self._scenario.changes(self._size)
+            changing = sandbox.run(start_changes(api, changes, self._scenario.rate))
+            cpu, later_memory = self._follow(process, observer, until_first_write=False)
             process.kill()
+            if changing.done() and (error := changing.exception()):
+                raise SandboxError(f"the cluster could not be changed: {error!r}")
             if runner != "writer":
                 self._check(sandbox)
-            return figures
-
-    def _measure(self, process: Process, observer: Observer, started: float) -> Figures:
-        usage = psutil.Process(process.pid)
-        count, heard, memory, startup_cpu, cpu = len(self.pods), started, 0, 0.0, 0.0
-        while min(len(observer.bound), len(observer.announced)) < count:
-            # Only the end of start-up must be caught sharply: at the last event a runner is idle.
-            time.sleep(0.01 if observer.first_write == inf else 0.1)
-            process.check()
-            if observer.read():
-                heard = time.time()
-            elif time.time() - heard > _SILENCE_SECONDS:
-                bound, announced = len(observer.bound), len(observer.announced)
-                raise SandboxError(f"of {count} pods, {bound} were bound and {announced} announced")
-            cpu = sum(usage.cpu_times()[:2])
-            memory = max(memory, usage.memory_info().rss)
-            if observer.first_write == inf:
-                startup_cpu = cpu
+        count = len(self.pods)
         return Figures(
             pods_per_second=count / (max(observer.bound.values()) - observer.first_write),
             last_event_seconds=max(observer.announced.values()) - observer.first_write,
             cpu_ms_per_pod=(cpu - startup_cpu) * 1000 / count,
             first_bind_seconds=min(observer.bound.values()) - started,
             startup_cpu_seconds=startup_cpu,
-            peak_memory_mib=memory / 2**20,
+            peak_memory_mib=max(memory, later_memory) / 2**20,
         )
+
+    def _manifests(self) -> Iterator[Manifest]:
+        return chain(prerequisites(), self._scenario.cluster(self._size))
+
+    def _create(self) -> None:
+        with Sandbox(api_server_flags=_CREATING) as sandbox:
+            # A batch is created in no fixed order, and these kinds must be there before pods.
+            first = ("Namespace", "PriorityClass")
+            for _, manifests in groupby(self._manifests(), lambda each: each["kind"] in first):
+                while batch := list(islice(manifests, _BATCH)):
+                    sandbox.create_many(batch)
+            unfinished = self._snapshot.with_suffix(f".{sandbox.folder.name}")
+            sandbox.save(unfinished)
+        unfinished.rename(self._snapshot)
+
+    def _follow(
+        self, process: Process, observer: Observer, *, until_first_write: bool
+    ) -> tuple[float, int]:
+        """The runner's CPU time and peak memory: before its first write, or at its last."""
+        usage, count = psutil.Process(process.pid), len(self.pods)
+        progress, heard, cpu, memory = (0, 0), time.time(), 0.0, 0
+        while min(progress) < count:
+            # Only the end of start-up must be caught sharply: at the last event a runner is idle.
+            time.sleep(0.01 if until_first_write else 0.1)
+            process.check()
+            observer.read()
+            if until_first_write and observer.first_write < inf:
+                break
+            cpu, memory = sum(usage.cpu_times()[:2]), max(memory, usage.memory_info().rss)
+            if (latest := (len(observer.bound), len(observer.announced))) != progress:
+                progress, heard = latest, time.time()
+            elif time.time() - heard > _SILENCE_SECONDS:
+                bound, announced = progress
+                raise SandboxError(f"of {count} pods, {bound} were bound and {announced} announced")
+        return cpu, memory
 
     def _check(self, sandbox: Sandbox) -> None:
         def in_backlog(pod: Manifest) -> bool:
             return pod["metadata"]["name"] in self.pods
 
-        nodes, volumes = sandbox.list("Node"), sandbox.list("PersistentVolume")
-        if broken := violations(nodes, list(_slim_pods(sandbox)), volumes, in_backlog):
+        def once_all_are_bound() -> list[Manifest] | None:
+            # Without a kubelet the backlog stays Pending, and no other pod is.
+            pods = _cached(sandbox, "pods", "" if self._evicts else "status.phase=Pending")
+            bound = [pod for pod in pods if in_backlog(pod) and pod["spec"].get("nodeName")]
+            return pods if len(bound) == len(self.pods) else None
+
+        pods = wait_for(once_all_are_bound, "the API server to show every pod on its node")
+        pods += map(msgspec.json.decode, self._staying)
+        kinds = ("nodes", "persistentvolumes", "namespaces")
+        nodes, volumes, namespaces = (_cached(sandbox, kind) for kind in kinds)
+        if broken := violations(nodes, pods, volumes, in_backlog, namespaces):
             raise SandboxError(f"{len(broken)} hard rules are broken, such as: {broken[0]}")
 
 
-def _is_pending(manifest: Manifest) -> bool:
-    return manifest["kind"] == "Pod" and "nodeName" not in manifest["spec"]
+def _settle(sandbox: Sandbox) -> None:
+    """An API server says that it is ready before it has filled its caches."""
+    api_server = psutil.Process(sandbox.api_server.pid)
+
+    def settled() -> bool:
+        with ignoring(429):  # its answer while the cache fills
+            _cached(sandbox, "pods", "spec.nodeName=none")
+            return api_server.cpu_percent(0.25) < 20
+        return False
+
+    wait_for(settled, "the API server to settle", 900)
 
 
-def _slim_pods(sandbox: Sandbox) -> Iterator[Manifest]:
-    """Page by page and without their bulk: whole, the pods of a full cluster take gigabytes."""
-    query = {"limit": str(_BATCH), "continue": ""}
-    while True:
-        page = msgspec.json.decode(
-            sandbox.run(sandbox.client.request("GET", "/api/v1/pods", query=query))
-        )
-        for pod in page["items"]:
-            del pod["metadata"]["managedFields"], pod["spec"]["containers"][0]["env"]
-            yield pod | {"status": {"phase": pod["status"]["phase"]}}
-        query["continue"] = page["metadata"].get("continue", "")
-        if not query["continue"]:
-            return
+def _cached(sandbox: Sandbox, plural: str, fields: str = "") -> list[Manifest]:
+    """From the API server's cache. Any other list would read every object from etcd."""
+    query = {"resourceVersion": "0", "fieldSelector": fields}
+    reply = sandbox.run(sandbox.client.request("GET", f"/api/v1/{plural}", query=query))
+    return msgspec.json.decode(reply)["items"] or []
 
 
-def _start_peer(sandbox: Sandbox, _: Path) -> Process:
-    unlimited = {"qps": 100_000, "burst": 100_000}
-    config = {"profiles": [{"schedulerName": "berth"}], "clientConnection": unlimited}
+def _slim(pod: Manifest) -> Manifest:
+    """What the hard rules read of a pod that was there before. Whole, they take gigabytes."""
+    metadata = {field: pod["metadata"][field] for field in ("name", "namespace", "labels")}
+    containers = [
+        {field: each[field] for field in ("resources", "ports")}
+        for each in pod["spec"]["containers"]
+    ]
+    return {"metadata": metadata, "spec": pod["spec"] | {"containers": containers, "volumes": []}}
+
+
+def _start_peer(sandbox: Sandbox, kubeconfig: Path, _: Path) -> Process:
+    connection = {"kubeconfig": str(kubeconfig), "qps": 100_000, "burst": 100_000}
+    config = {"profiles": [{"schedulerName": "berth"}], "clientConnection": connection}
     return sandbox.start_kube_scheduler(config)
 
 
-def _start_berth(sandbox: Sandbox, _: Path) -> Process:
-    return sandbox.start_berth("--leader-elect=false", wait=False)
+def _start_berth(sandbox: Sandbox, kubeconfig: Path, _: Path) -> Process:
+    return sandbox.start_berth("--leader-elect=false", kubeconfig=kubeconfig, wait=False)
 
 
-def _start_writer(sandbox: Sandbox, plan: Path) -> Process:
-    return sandbox.start("writer", [sys.executable, "-m", "benchmarks.writer", plan])
+def _start_writer(sandbox: Sandbox, kubeconfig: Path, plan: Path) -> Process:
+    command: list[str | Path] = [sys.executable, "-m", "benchmarks.writer", plan]
+    return sandbox.start("writer", command, {"KUBECONFIG": str(kubeconfig)})
 
 
-RUNNERS: dict[str, Callable[[Sandbox, Path], Process]] = {
+RUNNERS: dict[str, Callable[[Sandbox, Path, Path], Process]] = {
     PEER: _start_peer,
     "berth": _start_berth,
     "writer": _start_writer,

@@ -10,7 +10,7 @@ from scheduler.sandbox import manifests
 from scheduler.sandbox.manifests import ZONES, apart_from, beside, spread
 from scheduler.testing.builders import Manifest
 
-_APPLICATIONS = 300
+APPLICATIONS = 300
 _TEAMS = 10
 _URGENT = 1000
 
@@ -19,6 +19,11 @@ class Size(NamedTuple):
     nodes: int
     pods: int
     placed: int
+
+    @classmethod
+    def of(cls, workload: str, nodes: int, pods: int | None, placed: int) -> "Size":
+        """With the usual backlog, unless `pods` is given. A preemption takes seven writes."""
+        return cls(nodes, pods or (600 if workload == "preemption" else 3000), placed)
 
 
 Workload = Callable[[Size], Iterator[Manifest]]
@@ -35,12 +40,19 @@ def cluster(workload: str, size: Size) -> Iterator[Manifest]:
     """The nodes, the pods that already run, and the backlog."""
     yield from map(objects.node, range(size.nodes))
     if size.placed or workload in ("mixed", "unique"):
-        yield from map(_replica_set, range(_APPLICATIONS))
-    for i in range(size.placed):
-        replica, app = divmod(i, _APPLICATIONS)
-        place = (app * size.nodes // _APPLICATIONS + replica) % size.nodes
-        yield objects.running(_mixed_pod(f"placed-{i}", i, workload == "unique"), place)
+        yield from map(_replica_set, range(APPLICATIONS))
+    yield from (placed_pod(i, size.nodes, workload == "unique") for i in range(size.placed))
     yield from WORKLOADS[workload](size)
+
+
+def placed_pod(index: int, nodes: int, unique: bool = False) -> Manifest:
+    replica, app = divmod(index, APPLICATIONS)
+    place = (app * nodes // APPLICATIONS + replica) % nodes
+    return objects.running(mixed_pod(f"placed-{index}", index, unique), place)
+
+
+def is_pending(manifest: Manifest) -> bool:
+    return manifest["kind"] == "Pod" and "nodeName" not in manifest["spec"]
 
 
 def _alike(rule: Callable[[str], Manifest], *, split: bool = False) -> Workload:
@@ -55,21 +67,18 @@ def _alike(rule: Callable[[str], Manifest], *, split: bool = False) -> Workload:
 
 
 def _mixed(size: Size) -> Iterator[Manifest]:
-    return (_mixed_pod(f"pod-{i}", i, unique=False) for i in range(size.pods))
+    return (mixed_pod(f"pod-{i}", i, unique=False) for i in range(size.pods))
 
 
 def _unique(size: Size) -> Iterator[Manifest]:
-    return (_mixed_pod(f"pod-{i}", size.placed + i, unique=True) for i in range(size.pods))
+    return (mixed_pod(f"pod-{i}", size.placed + i, unique=True) for i in range(size.pods))
 
 
 def _claims(size: Size) -> Iterator[Manifest]:
     yield from map(objects.csi_node, range(size.nodes))
     for i in range(size.pods):
         yield from objects.bound_claim(f"data-{i}", ZONES[i % len(ZONES)])
-        pod = objects.pod(f"pod-{i}", "database")
-        claim = {"name": "data", "persistentVolumeClaim": {"claimName": f"data-{i}"}}
-        pod["spec"]["volumes"].append(claim)
-        yield pod
+        yield objects.pod_with_claim(f"pod-{i}", f"data-{i}")
 
 
 def _preemption(size: Size) -> Iterator[Manifest]:
@@ -84,8 +93,8 @@ def _preemption(size: Size) -> Iterator[Manifest]:
         )
 
 
-def _mixed_pod(name: str, index: int, unique: bool) -> Manifest:
-    number = index % _APPLICATIONS
+def mixed_pod(name: str, index: int, unique: bool) -> Manifest:
+    number = index % APPLICATIONS
     app, choose = f"app-{number}", random.Random(number)
     millicores, mebibytes = choose.randrange(50, 400, 50), choose.randrange(64, 1024, 64)
     rules: list[Manifest] = [
@@ -96,7 +105,7 @@ def _mixed_pod(name: str, index: int, unique: bool) -> Manifest:
         apart_from(app),
         apart_from(app, weight=100),
         beside(app, ZONE),
-        beside(f"app-{(number + _TEAMS) % _APPLICATIONS}", weight=50),
+        beside(f"app-{(number + _TEAMS) % APPLICATIONS}", weight=50),
     ]
     rule = choose.choice(rules)
     kibibytes = mebibytes * 1024

@@ -25,7 +25,7 @@ def test_every_runner_drains_the_backlog_and_is_reported(tmp_path):
 def test_a_runner_that_ignores_the_rules_gets_no_figures(tmp_path, monkeypatch):
     monkeypatch.setitem(trial.RUNNERS, "careless", trial.RUNNERS["writer"])
     with pytest.raises(SandboxError, match="not beside the pods it needs"):
-        trial.Trial("affinity", Size(6, 6, 0), tmp_path).run("careless")
+        trial.Trial("affinity", Size(6, 6, 0), tmp_path, tmp_path).run("careless")
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
