@@ -14,6 +14,7 @@ from scheduler.objects.quantities import CPU, MEMORY, nanos
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_LABEL_KEYS = {"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"}
 _UNWELL = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -28,7 +29,7 @@ def admit(pod: Manifest, cluster: Cluster) -> None:
     _set_priority(spec, cluster)
     _apply_runtime_class(spec, cluster)
     _tolerate_unwell_nodes(spec)
-    merge_label_keys(pod)
+    _merge_label_keys(pod)
     check_resources(pod, cluster)
 
 
@@ -56,11 +57,17 @@ def check_resources(pod: Manifest, cluster: Cluster) -> None:
             _check_range(limit, _pod_total(spec, "requests"), _pod_total(spec, "limits"))
 
 
-def merge_label_keys(pod: Manifest) -> None:
+def label_keys(spec: Manifest) -> list[str]:
+    """The labels of its own that a pod's admission depends on."""
+    terms = _pod_terms(spec.get("affinity", {}))
+    return [key for term in terms for field in _LABEL_KEYS for key in term.get(field, ())]
+
+
+def _merge_label_keys(pod: Manifest) -> None:
     """matchLabelKeys and mismatchLabelKeys become part of each affinity term's selector."""
     labels = pod["metadata"].get("labels", {})
     for term in _pod_terms(pod["spec"].get("affinity", {})):
-        for field, operator in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")]:
+        for field, operator in _LABEL_KEYS.items():
             for key in term.get(field, ()):
                 if key in labels and "labelSelector" in term:
                     expression = {"key": key, "operator": operator, "values": [labels[key]]}

@@ -7,6 +7,7 @@ import numpy as np
 
 from scheduler.analysis import words
 from scheduler.analysis.causes import Diagnosis
+from scheduler.analysis.creation import Creator
 from scheduler.analysis.documents import Dump, typed
 from scheduler.analysis.errors import AnalysisError, Refused
 from scheduler.analysis.gaps import gaps
@@ -51,12 +52,12 @@ def explain_new(world: World, dump: Dump, manifests: Manifests, name: str | None
     manifests.workloads = named
     manifests.apply(world)
     world.backlog = [each for each in world.backlog if identity_of(each) != workload.identity]
-    wanted = workload.pods(world)
-    first = next(wanted, None) or workload.replica(0)
+    creator = Creator(world, workload)
+    first, *others = workload.pods(world) or [workload.replica(0)]
     try:
-        pod = workload.create(world, first)
+        pod = creator.create(first)
         if gang_of(pod):
-            world.backlog += [workload.create(world, each) for each in wanted]
+            world.backlog += map(creator.create, others)
     except Refused as refusal:
         verdict = f"The API server would refuse the pod: {refusal}."
         key = f"{workload.metadata.namespace}/{first['metadata']['name']}"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from scheduler.analysis.creation import Creator
 from scheduler.analysis.documents import Progress, copied, typed
 from scheduler.analysis.errors import AnalysisError
 from scheduler.analysis.files import read_files
@@ -83,13 +84,13 @@ def with_nodes_added(run: Run, models: Sequence[Node], progress: Progress) -> Si
 
 def headroom(run: Run, workload: Workload, progress: Progress) -> Headroom:
     """How many replicas beyond its own fit, with nothing evicted for them."""
-    world = run.world
+    world, creator = run.world, Creator(run.world, workload)
     with run.trial():
         for more in range(MOST_REPLICAS_TRIED):
             progress(f"Scaling {workload.title}", more, MOST_REPLICAS_TRIED)
             manifest = workload.replica(workload.replicas + more)
             manifest["spec"] = manifest["spec"] | {"preemptionPolicy": "Never"}
-            pod = run.submit(workload, manifest)
+            pod = run.submit(creator, manifest)
             if pod is None:
                 return Headroom(workload.title, more, "the API server would refuse it")
             if run.waiting([pod.key]):

@@ -8,10 +8,11 @@ import numpy as np
 
 from scheduler.analysis.causes import Diagnosis
 from scheduler.analysis.claims import create_ephemeral_claims
+from scheduler.analysis.creation import Creator
 from scheduler.analysis.documents import Manifest, typed
 from scheduler.analysis.errors import Refused
 from scheduler.analysis.results import Evicted, Pending, Placed, Simulation, Usage
-from scheduler.analysis.workloads import Workload, identity_of, title
+from scheduler.analysis.workloads import identity_of, title
 from scheduler.analysis.world import World
 from scheduler.cluster.model import Cluster
 from scheduler.cluster.view import Nodes
@@ -55,10 +56,11 @@ class Run:
         self.schedulers[pod.spec.scheduler_name] = None
         self._followed.setdefault(pod.key, _Followed(workload or title(identity_of(pod)), origin))
 
-    def submit(self, workload: Workload, manifest: Manifest) -> Pod | None:
+    def submit(self, creator: Creator, manifest: Manifest) -> Pod | None:
         """Create one pod, and give the scheduler its turn."""
+        workload = creator.workload
         try:
-            pod = workload.create(self.world, manifest)
+            pod = creator.create(manifest)
         except Refused as refusal:
             key = f"{workload.metadata.namespace}/{manifest['metadata']['name']}"
             failure = Pending(key, f"the API server would refuse it: {refusal}", workload.title)

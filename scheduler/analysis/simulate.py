@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler.analysis import words
 from scheduler.analysis.budgets import Budgets
+from scheduler.analysis.creation import Creator
 from scheduler.analysis.documents import Dump, Progress
 from scheduler.analysis.drain import Drain, Drainer, select_nodes
 from scheduler.analysis.errors import AnalysisError
@@ -94,9 +95,10 @@ def _create_pods(run: Run, manifests: Manifests, progress: Progress) -> list[Pod
     total = sum(nodes if w.kind == "DaemonSet" else w.replicas for w in manifests.workloads)
     created: list[Pod] = []
     for workload in manifests.workloads:
+        creator = Creator(run.world, workload)
         for manifest in workload.pods(run.world):
             progress("Placing pods", len(created), total)
-            if pod := run.submit(workload, manifest):
+            if pod := run.submit(creator, manifest):
                 created.append(pod)
         run.pause()
     run.settle()

@@ -8,14 +8,12 @@ from functools import cached_property
 import msgspec
 from msgspec import structs
 
-from scheduler.analysis.admission import REQUIRED, admit
-from scheduler.analysis.claims import create_claim, create_ephemeral_claims
+from scheduler.analysis.admission import REQUIRED
 from scheduler.analysis.documents import Document, Manifest, copied, typed
 from scheduler.analysis.shapes import Controller, ControllerSpec, check_template
 from scheduler.analysis.world import World
 from scheduler.cluster import node_rules
 from scheduler.cluster.view import Nodes
-from scheduler.framework.routing import NAMESPACE_LABEL, should_route
 from scheduler.objects import daemons
 from scheduler.objects.meta import ApiObject, Metadata
 from scheduler.objects.names import is_subdomain
@@ -41,8 +39,6 @@ class Workload:
     template: Manifest
     spec: ControllerSpec = field(default_factory=ControllerSpec)
     running: int = 0  # how many pods it has in the cluster already
-    _last_given: tuple[Manifest, Manifest] | None = None
-    _last_admitted: Manifest = field(default_factory=dict)
 
     @classmethod
     def read(cls, document: Document, namespace: str, serial: int) -> "Workload":
@@ -73,7 +69,7 @@ class Workload:
     def identity(self) -> Identity:
         return self.metadata.namespace, self.kind, self.metadata.name
 
-    @property
+    @cached_property
     def title(self) -> str:
         return title(self.identity)
 
@@ -86,11 +82,11 @@ class Workload:
         # Charts leave the number out where an autoscaler owns it.
         return (self.running or 1) if spec.replicas is None else spec.replicas
 
-    def pods(self, world: World) -> Iterator[Manifest]:
+    def pods(self, world: World) -> list[Manifest]:
         """As the controller would send them to the API server."""
         if self.kind == "DaemonSet":
-            return self._daemon_pods(world)
-        return (self.replica(index) for index in range(self.replicas))
+            return list(self._daemon_pods(world))
+        return [self.replica(index) for index in range(self.replicas)]
 
     def replica(self, index: int) -> Manifest:
         """It may share its spec with other replicas, so edit a copy."""
@@ -121,27 +117,6 @@ class Workload:
                 selector = selector or self._blank()["metadata"]["labels"]
             metadata = {"name": self._owner()["name"], "namespace": self.metadata.namespace}
             world.put(typed(kind, {"metadata": metadata, "spec": {"selector": selector}}))
-
-    def create(self, world: World, pod: Manifest) -> Pod:
-        """One of its pods as a scheduler would see it, with its claims made. Raises Refused."""
-        pod["metadata"]["uid"] = world.new_uid()
-        given = pod["spec"], pod["metadata"]["labels"]
-        if given != self._last_given:  # most replicas are admitted alike
-            admitted = copied(pod)
-            admit(admitted, world.cluster)
-            self._last_given, self._last_admitted = given, admitted["spec"]
-        pod = pod | {"spec": self._last_admitted}
-        for template in self.spec.volume_claim_templates:
-            name, namespace = f"{template.name}-{pod['metadata']['name']}", self.metadata.namespace
-            if f"{namespace}/{name}" not in world.cluster.storage.claims:
-                metadata = structs.replace(template.metadata, name=name, namespace=namespace)
-                create_claim(world, structs.replace(template, metadata=metadata))
-        create_ephemeral_claims(world, pod)
-        created = typed(Pod, pod)
-        routed_to = world.cluster.namespace_labels(created.namespace).get(NAMESPACE_LABEL)
-        if routed_to and routed_to in world.policy.configured() and should_route(created):
-            return typed(Pod, pod | {"spec": pod["spec"] | {"schedulerName": routed_to}})
-        return created
 
     @cached_property
     def _hash(self) -> str:
@@ -203,7 +178,7 @@ class Workload:
         probe = typed(Pod, blank)
         taints = node_rules.untolerated(table, probe.spec.tolerations, node_rules.HARD_EFFECTS)
         eligible = node_rules.wanted_by(table, probe) & (taints == 0)
-        for node in list(Nodes(world.cluster).where(eligible)):
+        for node in Nodes(world.cluster).where(eligible):
             if only in (None, node.name):
                 pod = copied(blank)
                 pod["metadata"]["name"] = f"{self.metadata.name}-{node.name}"

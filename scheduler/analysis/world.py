@@ -73,7 +73,7 @@ class World:
         return manifest
 
     def put(self, item: ApiObject) -> None:
-        if isinstance(item, Pod) and not item.node_name:
+        if isinstance(item, Pod) and not item.spec.node_name:
             self.profile(item.spec.scheduler_name)
         self._remember(item)
         self.state.update(item, self.now)
@@ -88,9 +88,7 @@ class World:
         for now, plan in plans_between(self.engine, self.now, end):
             self.now = now
             if isinstance(plan, Bind):
-                self._json[plan.pod.uid] = plan.pod.json
-                self.put(plan.pod.placed_on(plan.node))
-                self._on_undo(unreserve, plan.profile, self.cluster, plan.pod, plan.node, UNTIMED)
+                self._bind(plan)
             elif isinstance(plan, Refuse):
                 if plan.error:
                     raise AnalysisError(f"pod {plan.pod.key}: {plan.report.message}")
@@ -129,6 +127,16 @@ class World:
             self._undo = outer
             for step in reversed(steps):
                 step()
+
+    def _bind(self, plan: Bind) -> None:
+        """The copy that the engine assumed on the node serves as the watch's report."""
+        uid = plan.pod.uid
+        placed, self._json[uid] = self.cluster.pods.by_uid[uid], plan.pod.json
+        if self._undo is not None:
+            self._remember(placed)
+            self._on_undo(self._json.pop, uid)
+            self._on_undo(unreserve, plan.profile, self.cluster, plan.pod, plan.node, UNTIMED)
+        self.state.update(placed, self.now)
 
     def _on_undo(self, step: Callable[..., object], *arguments: object) -> None:
         if self._undo is not None:

@@ -128,4 +128,5 @@ def answering() -> Iterator["Progress"]:
 
 def _collect_only_new_objects() -> None:
     gc.freeze()
+    gc.set_threshold(50_000)  # most of what is made from here on also stays
     gc.enable()

@@ -131,3 +131,10 @@ def test_manifests_are_applied_before_the_drain(files):
     manifests.append(budget("web", minAvailable=1))
 
     assert len(blocked(files.simulate(NODES, manifests, "--drain", "a"))) == 1
+
+
+def test_a_new_replica_moves_with_its_own_name_and_all_its_fields(files):
+    web = ask.workload("StatefulSet", "web", 2, volumes=[{"name": "cache", "emptyDir": {}}])
+    found = files.simulate([make_node("a"), make_node("b")], [web], "--drain", "a,b")
+
+    assert sorted(found["drain"]["localData"]) == ["default/web-0", "default/web-1"]

@@ -245,3 +245,22 @@ def test_the_text_fits_a_screen(files):
     assert lines[0].endswith("of 600 pods would stay pending.")
     assert len(lines) <= 24
     assert result.stdout.isascii()
+
+
+def test_replicas_keep_their_own_labels_and_claims(files):
+    own_index = make_term({"app": "j"}, matchLabelKeys=["batch.kubernetes.io/job-completion-index"])
+    indexed = {"completionMode": "Indexed", "completions": 3}
+    job = workload("Job", "j", 3, more=indexed, affinity=ask.apart(own_index))
+    assert files.simulate(NODES, [job])["fits"]
+
+    db, second = workload("StatefulSet", "db", 2), {"apps.kubernetes.io/pod-index": "1"}
+    peer = make_pod("peer", affinity=ask.beside(make_term(second)))
+    placed = where(files.simulate(NODES, [db, peer]))
+    assert placed["peer"] == placed["db-1"] != placed["db-0"]
+
+    local = ask.storage_class("local", provisioner="kubernetes.io/no-provisioner")
+    scratch = {"name": "s", "ephemeral": {"volumeClaimTemplate": ask.claim("", "local")}}
+    cluster = [*NODES, local, ask.volume("only", HOSTNAME, "b", "local")]
+    found = files.simulate(cluster, [workload("Job", "j", 2, volumes=[scratch])])
+    assert list(where(found).values()) == ["b"]
+    assert "didn't find available persistent volumes" in found["pending"][0]["message"]
