@@ -8,7 +8,14 @@ from scheduler.analysis.documents import Manifest
 from scheduler.analysis.errors import Refused
 from scheduler.analysis.kinds import Limit, LimitRange, PriorityClass, RuntimeClass
 from scheduler.cluster.model import Cluster
-from scheduler.objects.containers import Container, Nanos, exact, largest, peak_request
+from scheduler.objects.containers import (
+    Container,
+    Nanos,
+    exact,
+    largest,
+    peak_request,
+    with_default_requests,
+)
 from scheduler.objects.quantities import CPU, MEMORY, nanos
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -83,8 +90,7 @@ def _pod_terms(affinity: Manifest) -> Iterator[Manifest]:
 
 def _default_containers(spec: Manifest) -> None:
     for container in containers(spec):
-        resources = container.setdefault("resources", {})
-        resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
+        container.update(with_default_requests(container))
         for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
             port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
 

@@ -10,10 +10,11 @@ from scheduler.analysis.documents import Progress, typed
 from scheduler.analysis.errors import AnalysisError
 from scheduler.analysis.growth import add_node_like
 from scheduler.analysis.results import Blocked, Drained
-from scheduler.analysis.run import Run, is_daemon
+from scheduler.analysis.run import Run
 from scheduler.cluster.indexes import Buckets
 from scheduler.cluster.node_table import NodeTable
 from scheduler.config.errors import quoted
+from scheduler.objects.daemons import is_daemon
 from scheduler.objects.nodes import Node, Taint
 from scheduler.objects.pods import Pod
 from scheduler.objects.selectors import Requirement, Selector

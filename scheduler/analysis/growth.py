@@ -10,10 +10,11 @@ from scheduler.analysis.documents import Progress, copied, typed
 from scheduler.analysis.errors import AnalysisError
 from scheduler.analysis.files import read_files
 from scheduler.analysis.results import Headroom, Simulation
-from scheduler.analysis.run import Run, is_daemon
+from scheduler.analysis.run import Run
 from scheduler.analysis.workloads import Workload
 from scheduler.analysis.world import World, decode_object
 from scheduler.config.errors import quoted
+from scheduler.objects.daemons import is_daemon
 from scheduler.objects.nodes import HOSTNAME, Node
 from scheduler.objects.storage import CSINode
 

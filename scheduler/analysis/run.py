@@ -17,6 +17,7 @@ from scheduler.analysis.world import World
 from scheduler.cluster.model import Cluster
 from scheduler.cluster.view import Nodes
 from scheduler.engine.plans import Plan, Refuse
+from scheduler.objects.daemons import is_daemon
 from scheduler.objects.pods import Pod
 from scheduler.objects.quantities import CPU, MEMORY, PODS, is_extended
 
@@ -163,14 +164,6 @@ class Run:
             diagnosis = Diagnosis(profile, self.world.cluster, pod)
             found.causes = [] if diagnosis.feasible.any() else diagnosis.summary()
         return found
-
-
-def is_daemon(pod: Pod) -> bool:
-    """Whether it belongs to its node: a DaemonSet's pod, or the mirror of a static one."""
-    for owner in pod.metadata.owner_references:
-        if owner.controller and owner.kind in ("DaemonSet", "Node"):
-            return True
-    return "kubernetes.io/config.mirror" in pod.metadata.annotations
 
 
 def _requested(cluster: Cluster) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Containers, and the arithmetic of what they request."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from scheduler.objects.meta import Part
 from scheduler.objects.quantities import ResourceList, nanos
@@ -35,6 +36,13 @@ class ContainerStatus(Part, frozen=True):
     name: str = ""
     resources: Resources | None = None
     allocated_resources: ResourceList = {}
+
+
+def with_default_requests(container: dict[str, Any]) -> dict[str, Any]:
+    """In a pod, but not in a template, a limit stands in for a missing request."""
+    resources = container.get("resources", {})
+    requests = resources.get("limits", {}) | resources.get("requests", {})
+    return container | {"resources": resources | {"requests": requests}}
 
 
 def exact(resources: ResourceList) -> Nanos:

@@ -1,13 +1,15 @@
-"""DaemonSets, and the pod that one runs on each node."""
+"""DaemonSets, and the pods that belong to a node."""
 
 from functools import cached_property
 from typing import Any, ClassVar
 
 import msgspec
 
+from scheduler.objects.containers import with_default_requests
 from scheduler.objects.meta import ApiObject, Part
 from scheduler.objects.pods import Pod
 
+_MIRROR = "kubernetes.io/config.mirror"
 # The controller adds these to the template's tolerations.
 TOLERATIONS = [
     {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
@@ -36,14 +38,13 @@ class DaemonSet(ApiObject, frozen=True):
         spec = template.get("spec", {}) | {"volumes": []}
         spec["tolerations"] = spec.get("tolerations", []) + TOLERATIONS
         for field in ("containers", "initContainers"):
-            spec[field] = list(map(_with_default_requests, spec.get(field) or ()))
+            spec[field] = list(map(with_default_requests, spec.get(field) or ()))
         labels = template.get("metadata", {}).get("labels", {})
         metadata = {"name": self.name, "namespace": self.namespace, "labels": labels}
         return msgspec.convert({"metadata": metadata, "spec": spec}, Pod)
 
 
-def _with_default_requests(container: dict[str, Any]) -> dict[str, Any]:
-    """In a pod, but not in a template, a limit stands in for a missing request."""
-    resources = container.get("resources", {})
-    requests = resources.get("limits", {}) | resources.get("requests", {})
-    return container | {"resources": {"requests": requests}}
+def is_daemon(pod: Pod) -> bool:
+    """Whether it belongs to its node: a DaemonSet's pod, or the mirror of a static one."""
+    owner = pod.controller
+    return bool(owner and owner.kind in ("DaemonSet", "Node")) or _MIRROR in pod.annotations

@@ -15,10 +15,9 @@ from scheduler.engine.gangs.room import domains, shortage
 from scheduler.framework.extender import Steps
 from scheduler.framework.filtering import Search
 from scheduler.framework.stopwatch import Stopwatch
+from scheduler.objects.daemons import is_daemon
 from scheduler.objects.gangs import gang_of
 from scheduler.objects.pods import Pod
-
-_PERMANENT_OWNERS = ("DaemonSet", "Node")  # a static pod's mirror belongs to its node
 
 
 class Holding:
@@ -129,8 +128,7 @@ def _first(gang: Gang) -> Entry:
 
 
 def _may_leave(pod: Pod, gang: Gang) -> bool:
-    owner = pod.controller
-    return not (owner and owner.kind in _PERMANENT_OWNERS) and gang_of(pod) != gang.key
+    return not is_daemon(pod) and gang_of(pod) != gang.key
 
 
 def _nearness(pod: Pod, nodes: Nodes) -> Floats:
