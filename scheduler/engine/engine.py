@@ -57,6 +57,14 @@ class Engine:
         self._preemptions.give_up_on_overdue(now)
         return self.queue.pop(now)
 
+    def postpone(self, entry: Entry, until: float, event: str, now: float) -> bool:
+        """Put back a pod that `pop` gave, untried. False if its gang's attempt has decided it."""
+        if entry in self._decided:
+            return False
+        entry.attempts, entry.not_before = entry.attempts - 1, until
+        self.queue.wake(entry, event, now)
+        return True
+
     def attempt(self, entry: Entry, now: float, watch: Stopwatch = UNTIMED) -> Steps[Plan]:
         if entry in self._decided:
             return self._hand_out(entry, now, watch)
