@@ -15,7 +15,7 @@ from scheduler.analysis.manifests import Manifests
 from scheduler.analysis.results import Explanation, NodeVerdict, Status
 from scheduler.analysis.schedulers import scheduler_state
 from scheduler.analysis.suggestions import Adviser, Result
-from scheduler.analysis.workloads import identity_of
+from scheduler.analysis.workloads import Identity, identity_of
 from scheduler.analysis.world import World
 from scheduler.cluster.view import Nodes
 from scheduler.framework.cycle import UNSUPPORTED
@@ -39,7 +39,7 @@ def explain_existing(world: World, dump: Dump, namespace: str, name: str) -> Exp
 
 
 def explain_new(world: World, dump: Dump, manifests: Manifests, name: str | None) -> Explanation:
-    """The first pod of the workload of that name, or of the only one."""
+    """The first pod of the workload of that name, or of the only one, with its gang."""
     named = [each for each in manifests.workloads if name in (None, each.metadata.name)]
     if len(named) != 1:
         names = words.listed([each.metadata.name for each in manifests.workloads], 8)
@@ -49,20 +49,28 @@ def explain_new(world: World, dump: Dump, manifests: Manifests, name: str | None
             else "the file holds no pod or workload"
         )
     (workload,) = named
-    manifests.workloads = named
+    manifests.workloads = [
+        each
+        for each in manifests.workloads
+        if each is workload or (workload.gang and each.gang == workload.gang)
+    ]
     manifests.apply(world)
-    world.backlog = [each for each in world.backlog if identity_of(each) != workload.identity]
-    creator = Creator(world, workload)
-    first, *others = workload.pods(world) or [workload.replica(0)]
-    try:
-        pod = creator.create(first)
-        if gang_of(pod):
-            world.backlog += map(creator.create, others)
-    except Refused as refusal:
-        verdict = f"The API server would refuse the pod: {refusal}."
-        key = f"{workload.metadata.namespace}/{first['metadata']['name']}"
-        return Explanation(key, "refused", verdict, notes=list(gaps(dump, [])))
-    return _explain(world, dump, pod)
+    replaced = {each.identity for each in manifests.workloads}
+    world.backlog = [each for each in world.backlog if identity_of(each) not in replaced]
+    created: dict[Identity, list[Pod]] = {}
+    for each in manifests.workloads:
+        creator, wanted = Creator(world, each), each.pods(world)
+        if each is workload:
+            wanted = (wanted if each.gang else wanted[:1]) or [each.replica(0)]
+        try:
+            created[each.identity] = list(map(creator.create, wanted))
+        except Refused as refusal:
+            key = f"{each.metadata.namespace}/{wanted[0]['metadata']['name']}"
+            verdict = f"The API server would refuse {key}: {refusal}."
+            return Explanation(key, "refused", verdict, notes=list(gaps(dump, [])))
+    new = {pod.key: pod for pods in created.values() for pod in pods}
+    world.backlog = [*(each for each in world.backlog if each.key not in new), *new.values()]
+    return _explain(world, dump, created[workload.identity][0])
 
 
 def _explain(
@@ -71,7 +79,7 @@ def _explain(
     name, cluster = pod.spec.scheduler_name, world.cluster
     served, profile = world.policy.serving(name), world.profile(name)
     gang = gang_of(pod) if profile.places_gangs else None
-    members = [p for p in world.backlog if gang and gang_of(p) == gang and p.key != pod.key]
+    together = [p for p in world.backlog if gang_of(p) == gang] if gang else [pod]
     _keep_room(world, pod)
 
     diagnosis = Diagnosis(profile, cluster, pod)
@@ -86,7 +94,7 @@ def _explain(
 
     awaited = awaited_victims(cluster, pod)
     nominated = cluster.nominated.node_of(pod)
-    adviser = Adviser(world, pod, members)
+    adviser = Adviser(world, pod, together)
     result = adviser.run()
     found.node, found.message = result.node or None, result.message or None
     found.status, found.verdict = _verdict(found, pod, result, exists)
@@ -111,7 +119,7 @@ def _keep_room(world: World, pod: Pod) -> None:
     for other in world.backlog:
         if other.spec.scheduler_name != pod.spec.scheduler_name:
             world.state.update(other, world.now)  # no profile serves it, so it is not queued
-        elif other.key != pod.key or other.uid == pod.uid:
+        else:
             world.state.nominate(other, other.status.nominated_node_name, world.now)
 
 

@@ -15,7 +15,6 @@ from scheduler.analysis.documents import Manifest, typed
 from scheduler.analysis.errors import Refused
 from scheduler.analysis.results import Edit, Suggestion
 from scheduler.analysis.world import World
-from scheduler.engine.gangs.rules import Rules
 from scheduler.engine.plans import Refuse
 from scheduler.objects.gangs import MIN_MEMBERS, PACK_BY, PodGroup, gang_of
 from scheduler.objects.pods import Pod
@@ -36,20 +35,23 @@ class Result(NamedTuple):
 
 
 class Adviser:
-    """`members` are the pod's fellows in a gang. They are changed as it is, and tried with it."""
+    """`together` is the pod, or its gang's pending members in the order that they came.
 
-    def __init__(self, world: World, pod: Pod, members: Sequence[Pod] = ()) -> None:
-        self._world, self._pod, self._members = world, pod, members
+    They are all changed as the pod is, and tried with it.
+    """
+
+    def __init__(self, world: World, pod: Pod, together: Sequence[Pod]) -> None:
+        self._world, self._pod, self._together = world, pod, together
         self._profile = world.profile(pod.spec.scheduler_name)
         self._always = [ungate(pod)] if pod.spec.scheduling_gates else []
 
     def run(self, changes: Sequence[Change] = ()) -> Result:
         """What the engine does with the pod after these changes."""
-        world = self._world
+        world, pod = self._world, self._pod
         world.engine.rng.seed(world.seed)
-        with self._applied(changes) as pod:
-            for each in (pod, *(self._edited(member, changes) for member in self._members)):
-                world.put(each)
+        with self._applied(changes):
+            for each in self._together:
+                world.put(self._edited(each, changes))
             refusals = [plan for plan in world.settle() if isinstance(plan, Refuse)]
             victims = [victim for plan in refusals for victim in plan.victims]
             if node := world.state.seen[pod.key].node_name:
@@ -90,14 +92,17 @@ class Adviser:
         return [*gang, *firsts, *(each for each in ranked if each not in firsts)]
 
     def _gang_changes(self) -> Iterator[Change]:
-        key = gang_of(self._pod)
-        if not (key and self._profile.places_gangs):
+        world, key = self._world, gang_of(self._pod)
+        if not (key and self._profile.places_gangs) or self._pod.terminating:
             return
-        cluster = self._world.cluster
-        rules, group = Rules.read(cluster, key, self._pod), cluster.objects(PodGroup).get(key)
+        with world.trial():  # members may disagree, and the engine says whose word counts
+            for each in self._together:
+                world.put(each)
+            rules = world.state.roster.gangs[key].rules
+        group = world.cluster.objects(PodGroup).get(key)
         if rules.pack_by:
             yield _unpack(group, rules.pack_by)
-        fits, too_many = 0, min(rules.size, len(self._members) + 2)
+        fits, too_many = 0, min(rules.size, len(self._together) + 1)
         while too_many - fits > 1:
             size = (fits + too_many) // 2
             result = self.run([*self._always, _resize(group, rules.size, size)])
@@ -117,7 +122,8 @@ class Adviser:
                 return (changes, result) if self._is_admitted(changes) else None
             if row is None:
                 break
-            with self._applied(changes) as pod:
+            pod = self._edited(self._pod, changes)
+            with self._applied(changes):
                 more = self._remedies(Diagnosis(self._profile, self._world.cluster, pod), row, pod)
             texts = {each.text for each in changes}
             if not more or not all(each and each.text not in texts for each in more):
@@ -160,14 +166,14 @@ class Adviser:
         )
 
     @contextmanager
-    def _applied(self, changes: Sequence[Change]) -> Iterator[Pod]:
+    def _applied(self, changes: Sequence[Change]) -> Iterator[None]:
         with self._world.trial():
             for change in changes:
                 if change.put:
                     self._world.put(change.put)
                 for pod in change.delete:
                     self._world.delete(pod)
-            yield self._edited(self._pod, changes)
+            yield
 
     def _edited(self, pod: Pod, changes: Sequence[Change]) -> Pod:
         return typed(Pod, self._manifest(pod, changes)) if changes else pod
@@ -201,10 +207,11 @@ def _resize(group: PodGroup | None, old: int, size: int) -> Change:
     if group:
         smaller = structs.replace(group, spec=structs.replace(group.spec, min_member=size))
         return Change("gangSize", text, 1.5, put=smaller)
-    annotation = {MIN_MEMBERS: str(size)}
-    return Change(
-        "gangSize", text, 1.5, lambda pod: pod["metadata"]["annotations"].update(annotation)
-    )
+
+    def edit(pod: Manifest) -> None:
+        pod["metadata"].setdefault("annotations", {})[MIN_MEMBERS] = str(size)
+
+    return Change("gangSize", text, 1.5, edit)
 
 
 def _unpack(group: PodGroup | None, label: str) -> Change:

@@ -15,6 +15,7 @@ from scheduler.analysis.world import World
 from scheduler.cluster import node_rules
 from scheduler.cluster.view import Nodes
 from scheduler.objects import daemons
+from scheduler.objects.gangs import gang_of
 from scheduler.objects.meta import ApiObject, Metadata
 from scheduler.objects.names import is_subdomain
 from scheduler.objects.pods import Pod
@@ -72,6 +73,10 @@ class Workload:
     @cached_property
     def title(self) -> str:
         return title(self.identity)
+
+    @cached_property
+    def gang(self) -> str | None:
+        return gang_of(typed(ApiObject, self._common))
 
     @property
     def replicas(self) -> int:

@@ -425,6 +425,27 @@ def test_a_pod_group_and_pack_by_can_be_changed(files):
     ]
 
 
+@pytest.mark.parametrize("name", ["m0", "m1"])
+@pytest.mark.parametrize("sizes", [(None, 3, None), (9, 2, 3)])
+def test_members_that_disagree_are_all_told_the_size_that_the_engine_goes_by(files, name, sizes):
+    members = gang(3)
+    for member, size in zip(members, sizes, strict=True):
+        member["metadata"]["annotations"] = {MIN_MEMBERS: str(size)} if size else None
+    cluster = [make_node("a"), make_node("b"), *members]
+    found = files.explain(name, *cluster)
+
+    assert found["message"] == files.simulate(cluster)["pending"][0]["message"]
+    assert summaries(found) == [f"lower {MIN_MEMBERS} from 3 to 2"]
+
+
+def test_a_gang_of_several_workloads_is_explained_whole(files):
+    members = {"labels": {GANG_LABEL: "g"}, "annotations": {MIN_MEMBERS: "3"}, "cpu": 1}
+    jobs = [ask.workload("Job", name, n, **members) for name, n in [("leader", 1), ("workers", 2)]]
+    found = files.explain("leader", make_node("a"), flags=["-f", files.write(*jobs)])
+
+    assert found["status"] == "fits"
+
+
 def test_the_default_scheduler_knows_no_gangs(files):
     found = files.explain("m0", make_node("a"), *gang(3, schedulerName="default-scheduler"))
 
