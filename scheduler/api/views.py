@@ -173,7 +173,7 @@ class Nodes:
     ) -> Floats:
         scope = None if namespace is None else frozenset([namespace])
         query = PodQuery(scope, Selector.of(dict(labels)), running, running)
-        return self._view.count_in_domain(query, per) if per else self._view.count(query).copy()
+        return (self._view.count_in_domain(query, per) if per else self._view.count(query)).copy()
 
     def _listed(self, *call: Any) -> list[float]:
         """An array method's answer, worked out once for all the nodes that ask."""

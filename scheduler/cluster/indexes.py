@@ -11,7 +11,6 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T", bound=Hashable)
 
 Label = tuple[str, str]
-_Slot = tuple[str | None, Label | None]  # a namespace and a label; None for any
 
 
 class Buckets(dict[K, dict[T, None]]):
@@ -54,44 +53,47 @@ class SelectorIndex(Generic[T]):
     """Items that carry a selector, each filed under a label that a pod must have to match it."""
 
     def __init__(self) -> None:
-        self._items: dict[T, tuple[Selector, list[_Slot]]] = {}
-        self._buckets = Buckets[_Slot, T]()
+        self._slots: dict[T, tuple[str | None, list[Label | None]]] = {}
+        # By namespace and label, with None for any: each item, and what else it requires.
+        self._shelves: dict[str | None, dict[Label | None, dict[T, Selector]]] = {}
 
     def add(self, item: T, selector: Selector, namespaces: Iterable[str] | None) -> None:
         """Only a lone namespace narrows the search; callers check any wider scope themselves."""
         names = tuple(namespaces or ())
         scope = names[0] if len(names) == 1 else None
-        choices: list[list[_Slot]] = [
-            [(scope, (each.key, value)) for value in set(each.values)]
-            for each in selector.requirements
-            if each.operator == "In"
-        ]
-        if not choices:
-            choices.append([(scope, None)])
-        keys = min(choices, key=self._crowding)
-        self._items[item] = selector, keys
-        for key in keys:
-            self._buckets.add(key, item)
+        shelf = self._shelves.get(scope, {})
+        labels: list[Label | None] = [None]
+        if listing := [each for each in selector.requirements if each.operator == "In"]:
+            filed = min(
+                listing, key=lambda r: sum(len(shelf.get((r.key, v), ())) for v in r.values)
+            )
+            labels = [(filed.key, value) for value in set(filed.values)]
+            selector = Selector(tuple([each for each in selector.requirements if each != filed]))
+        if labels:
+            self._slots[item], self._shelves[scope] = (scope, labels), shelf
+            for label in labels:
+                shelf.setdefault(label, {})[item] = selector
 
     def discard(self, item: T) -> None:
-        if entry := self._items.pop(item, None):
-            for key in entry[1]:
-                self._buckets.discard(key, item)
+        if slots := self._slots.pop(item, None):
+            scope, labels = slots
+            shelf = self._shelves[scope]
+            for label in labels:
+                del shelf[label][item]
+                if not shelf[label]:
+                    del shelf[label]
+            if not shelf:
+                del self._shelves[scope]
 
     def matching(self, subject: ApiObject) -> list[T]:
-        buckets, items, labels = self._buckets, self._items, subject.metadata.labels
-        if not items:
-            return []
-        return [
-            item
-            for scope in (subject.metadata.namespace, None)
-            for label in (None, *labels.items())
-            for item in buckets.get((scope, label), ())
-            if items[item][0].matches(labels)
-        ]
-
-    def _crowding(self, keys: list[_Slot]) -> int:
-        return sum(len(self._buckets.get(key, ())) for key in keys)
+        found, labels = [], subject.metadata.labels
+        for scope in (subject.metadata.namespace, None):
+            if shelf := self._shelves.get(scope):
+                for items in filter(None, map(shelf.get, (None, *labels.items()))):
+                    for item, rest in items.items():
+                        if not rest.requirements or rest.matches(labels):
+                            found.append(item)
+        return found
 
 
 class LabelIndex:

@@ -1,12 +1,14 @@
 """Nodes as rows, and what they are and offer as columns."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.cluster.columns import Columns, Floats, Mask, Memo, Rows
+from scheduler.cluster.columns import Columns, Floats, Mask, Memo, Rows, all_of
 from scheduler.objects.nodes import Node
 
 K = TypeVar("K", bound=Hashable)
@@ -22,6 +24,9 @@ class Interned(NamedTuple):
 
     codes: Rows
     values: dict[Any, int]
+    present: Rows  # the codes that some node has
+    on_all: bool  # whether every node has a value
+    tells_apart: bool  # and no two share one, as with host names
 
     def decoded(self, convert: Callable[[Any], object], dtype: type) -> NDArray[Any]:
         """`convert` of each node's value, called once for each distinct value."""
@@ -34,12 +39,14 @@ class Interned(NamedTuple):
 
     def totals(self, counts: Floats) -> Floats:
         """The counts summed by code. Nodes without a value share no domain, so code 0 gets 0."""
-        codes, occupied = self.codes, (counts != 0).nonzero()[0]
+        codes, occupied = self.codes, (counts != 0.0).nonzero()[0]
+        if not len(occupied):
+            return np.zeros(len(self.values))
         if len(occupied) < len(counts) // 4:  # as for most applications; bincount is slow per row
             codes, counts = codes.take(occupied), counts.take(occupied)
         totals = np.bincount(codes, counts, len(self.values))
-        totals[0] = 0
-        return totals.astype(np.float64, copy=False)
+        totals[0] = 0.0
+        return cast(Floats, totals)
 
 
 class NodeTable:
@@ -53,6 +60,9 @@ class NodeTable:
         self._allocatable = self.columns(self._build_allocatable, 128)
         self._codes = self.columns(self._build_codes, 256, self._values.pop)
         self._has_image = self.columns(self._build_has_image, 1024)
+        # Every cycle asks these several times.
+        self.all_offer = lru_cache(128)(self._all_offer)
+        self.label = lru_cache(256)(self._label)
 
     def __len__(self) -> int:
         return len(self.objects)
@@ -74,14 +84,6 @@ class NodeTable:
     def allocatable(self, resource: str) -> Floats:
         return self._allocatable[resource]
 
-    def all_offer(self, resource: str) -> bool:
-        return self.memo.get(
-            ("offered", resource), lambda: bool((self.allocatable(resource) > 0).all())
-        )
-
-    def label(self, key: str) -> Interned:
-        return Interned(self._codes[key], self._values[key])
-
     def taints(self) -> Interned:
         return self.label(_TAINTS)
 
@@ -90,8 +92,8 @@ class NodeTable:
 
     def rows_of(self, names: Iterable[str]) -> Rows:
         """The rows of those names that are known nodes."""
-        rows = self.rows
-        return np.array([rows[name] for name in names if name in rows], np.intp)
+        rows = np.fromiter(map(self.rows.get, names, repeat(-1)), np.intp)
+        return rows[rows >= 0]
 
     def mask(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(len(self), bool)
@@ -109,10 +111,10 @@ class NodeTable:
         self.objects[row] = node
         if old and (old.spec, old.status, old.labels) == (node.spec, node.status, node.labels):
             return  # a heartbeat
-        self.memo.clear()
-        for resource, column in self._allocatable.kept.items():
+        self._forget()
+        for resource, column in self._allocatable.items():
             column[row] = _allocatable(node, resource)
-        for key, column in list(self._codes.kept.items()):
+        for key, column in list(self._codes.items()):
             column[row] = self._code(node, key)
             if len(self._values[key]) > 2 * len(self) + 64:
                 self._codes.drop(key)  # most of its values belong to nodes that are gone
@@ -126,7 +128,7 @@ class NodeTable:
         del self.objects[-1], self.rows[name]
         for columns in self._all_columns:
             columns.remove_row(row)
-        self.memo.clear()
+        self._forget()
 
     def _index_images(self, node: str, old: dict[str, int], new: dict[str, int]) -> None:
         for name in old.keys() - new.keys():
@@ -136,8 +138,24 @@ class NodeTable:
         for name, size in new.items():
             self.images.setdefault(name, {})[node] = size
         for name in old.keys() ^ new.keys():
-            if name in self._has_image.kept:
-                self._has_image.kept[name][self.rows[node]] = name in new
+            if name in self._has_image:
+                self._has_image[name][self.rows[node]] = name in new
+
+    def _forget(self) -> None:
+        self.memo.clear()
+        self.all_offer.cache_clear()
+        self.label.cache_clear()
+
+    def _all_offer(self, resource: str) -> bool:
+        return all_of(self.allocatable(resource) > 0)
+
+    def _label(self, key: str) -> Interned:
+        codes = self._codes[key]
+        present = np.bincount(codes).nonzero()[0]
+        on_all = 0 not in present[:1]
+        return Interned(
+            codes, self._values[key], present, on_all, on_all and len(present) == len(codes)
+        )
 
     def _build_allocatable(self, resource: str) -> Floats:
         return np.array([_allocatable(node, resource) for node in self.objects], np.float64)

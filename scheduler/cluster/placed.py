@@ -95,21 +95,21 @@ class PlacedPods:
         return pod
 
     def node_appeared(self, name: str) -> None:
-        for resource, column in self._requested.kept.items():
+        for resource, column in self._requested.items():
             column[self._table.rows[name]] = self._usage.get(name, {}).get(resource, 0)
         for pod in self.on(name):
             self._tally(pod, +1)
 
     def _charge(self, pod: Pod, sign: int) -> None:
-        node, columns = pod.spec.node_name, self._requested.kept
+        node, columns = pod.spec.node_name, self._requested
         usage, row = self._usage.setdefault(node, {}), self._table.rows.get(node)
         for resource, amount in pod.footprint.items():
             total = usage[resource] = usage.get(resource, 0) + sign * amount
             if resource in columns and row is not None:
                 columns[resource][row] = total
 
-    def _tally(self, pod: Pod, sign: int) -> None:
-        columns = self._counts.kept
+    def _tally(self, pod: Pod, sign: float) -> None:
+        columns = self._counts
         if not columns or (row := self._table.rows.get(pod.spec.node_name)) is None:
             return
         for query in self._counted.matching(pod):
@@ -126,5 +126,7 @@ class PlacedPods:
     def _build_counts(self, what: Hashable) -> Floats:
         if isinstance(what, PodQuery):
             self._counted.add(what, what.selector, what.namespaces)
-        rows = self._table.rows_of(pod.spec.node_name for pod in self.find(what))
-        return np.bincount(rows, minlength=len(self._table)).astype(np.float64)
+        counts = np.zeros(len(self._table))
+        if nodes := [pod.spec.node_name for pod in self.find(what)]:
+            np.add.at(counts, self._table.rows_of(nodes), 1.0)
+        return counts

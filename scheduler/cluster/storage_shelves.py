@@ -53,7 +53,7 @@ class Shelf:
         self.offers.append(offer)
         self._numbers.add_row()
         self._tagged.add_row()
-        for field, column in list(self._numbers.kept.items()):
+        for field, column in list(self._numbers.items()):
             if field != "rank":
                 column[position] = getattr(offer, field)
             elif size in self._sizes:
@@ -62,8 +62,8 @@ class Shelf:
                 self._numbers.drop(field)
         for tag in tags:
             self._by_tag.add(tag, key)
-            if tag in self._tagged.kept:
-                self._tagged.kept[tag][position] = True
+            if tag in self._tagged:
+                self._tagged[tag][position] = True
         self._answers.clear()
 
     def discard(self, key: str) -> None:

@@ -80,11 +80,11 @@ class Slots:
 
     def fill_row(self, node: str) -> None:
         row = self._table.rows[node]
-        for driver, column in self._used.kept.items():
+        for driver, column in self._used.items():
             column[row] = self._totals[driver, node]
-        for driver, column in self._limits.kept.items():
+        for driver, column in self._limits.items():
             column[row] = self._limit(driver, node)
-        for plugin, column in self._migrated.kept.items():
+        for plugin, column in self._migrated.items():
             column[row] = self._is_migrated(plugin, node)
 
     def _change(self, holdings: Holdings, volume: Attachable, node: str, sign: int) -> None:
@@ -95,8 +95,8 @@ class Slots:
         total = self._totals[key] = self._totals[key] + sign
         if not total:
             del self._totals[key]
-        if volume.driver in self._used.kept and node in self._table.rows:
-            self._used.kept[volume.driver][self._table.rows[node]] = total
+        if volume.driver in self._used and node in self._table.rows:
+            self._used[volume.driver][self._table.rows[node]] = total
 
     def _limit(self, driver: str, node: str) -> float:
         csi_node = self._csi_nodes.get(node)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.cluster.columns import Floats, Mask, Rows
+from scheduler.cluster.columns import Floats, Mask, Rows, all_of
 from scheduler.cluster.indexes import PodQuery
 from scheduler.cluster.model import Cluster
 from scheduler.objects.affinity import Term
@@ -55,6 +55,10 @@ class Nodes:
         self.overlays = overlays
         self._rows = rows  # None for every node, which spares each read a copy
 
+    @property
+    def is_everything(self) -> bool:
+        return self._rows is None
+
     def __len__(self) -> int:
         return len(self.table.objects if self._rows is None else self._rows)
 
@@ -74,7 +78,7 @@ class Nodes:
         return Nodes(self.cluster, rows, self.overlays)
 
     def where(self, mask: Mask) -> "Nodes":
-        return self if np.count_nonzero(mask) == len(mask) else self.at(mask.nonzero()[0])
+        return self if all_of(mask) else self.at(mask.nonzero()[0])
 
     def through(self, overlay: Overlay) -> "Nodes":
         return Nodes(self.cluster, self._rows, (*self.overlays, overlay))
@@ -106,9 +110,15 @@ class Nodes:
 
     def count_in_domain(self, what: Hashable, key: str) -> Floats:
         """Like `count`, over all nodes that share the node's value of a label; 0 if it has none."""
-        label = self.table.label(key)
-        counts = label.totals(self.cluster.pods.counts(what)).take(self.pick(label.codes))
+        counts = self.by_domain(self.cluster.pods.counts(what), key)
         return counts + self.imagined(what) * self.has_label(key) if self.overlays else counts
+
+    def by_domain(self, column: Floats, key: str) -> Floats:
+        """A column of the whole table, summed over the nodes that share each node's label value."""
+        label = self.table.label(key)
+        if label.tells_apart:
+            return self.pick(column)
+        return label.totals(column).take(self.pick(label.codes))
 
     def imagined(self, what: Hashable) -> Floats:
         """The part of `count` that is due to overlays."""
@@ -134,8 +144,11 @@ class Nodes:
         terms = self.cluster.pods.terms.matching(pod)
         for overlay in self.overlays:
             terms += [t for t in overlay.terms if t.selector.matches(pod.labels) and t not in terms]
-        labels = self.cluster.namespace_labels(pod.namespace) if terms else {}
-        return [term for term in terms if term.covers(pod.namespace, labels)]
+        if not terms:
+            return terms
+        namespace = pod.metadata.namespace
+        labels = self.cluster.namespace_labels(namespace)
+        return [term for term in terms if term.covers(namespace, labels)]
 
     def _change(self, key: Hashable, weigh: Callable[[Pod], Any]) -> Floats:
         total = np.zeros(len(self))

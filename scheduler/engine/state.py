@@ -100,6 +100,8 @@ class State:
     def nominate(self, pod: Pod, node: str, now: float, rank: float | None = None) -> None:
         """Keep room for a pending pod on a node; on none if `node` is empty."""
         old = self.cluster.nominated.remove(pod.uid)
+        if not (old or node):
+            return
         new = Nomination(pod, node, pod.priority if rank is None else rank)
         if node:
             self.cluster.nominated.put(new)
@@ -126,7 +128,8 @@ class State:
 
     def _note(self, change: Change, event: str, node: str, now: float) -> None:
         self.queue.waiting.note(change, event, node)
-        self.wake_nominees(node, event, now, at_once=change is Change.NODE)
+        if self.cluster.nominated.by_uid:
+            self.wake_nominees(node, event, now, at_once=change is Change.NODE)
 
     def _update_pod(self, pod: Pod, now: float) -> str:
         if pod.status.phase in ("Succeeded", "Failed"):
@@ -160,7 +163,7 @@ class State:
         if what := action(old, pod):
             if old:
                 self._note(Change.POD_LEFT, f"AssignedPod{what}", old.node_name, now)
-            self._note(Change.POD_CAME, f"AssignedPod{what}", pod.node_name, now)
+            self._note(Change.POD_CAME, f"AssignedPod{what}", pod.spec.node_name, now)
 
     def _queue(self, pod: Pod, profile: Profile, event: str | None, now: float) -> None:
         entry = self.queue.entries.get(pod.uid)

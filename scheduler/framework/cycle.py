@@ -66,30 +66,31 @@ def decide(
         return NoFit(message, rejection.reason, blamed=names, objectors=names, rejection=rejection)
 
     extenders = [each for each in profile.extenders if each.is_interested(pod)]
-    nominated = cluster.nodes.rows_of([cluster.nominated.node_of(pod)])
+    nominated = cluster.nodes.rows.get(cluster.nominated.node_of(pod))
     searches = [Nodes(cluster) if within is None else within]
-    if len(nominated) and (within is None or nominated[0] in within.rows):
-        searches.insert(0, Nodes(cluster, nominated))
+    if nominated is not None and (within is None or nominated in within.rows):
+        searches.insert(0, Nodes(cluster, np.array([nominated], np.intp)))
     for nodes in searches:
         verdict = search.check(nodes, watch)
         watch.point("Filter")
         feasible = _sample(profile, verdict, bool(extenders), rng)
         for extender in extenders:
             feasible = yield from _filter_by(extender, pod, feasible, verdict)
-        if len(feasible):
+        if size := len(feasible):
             break
     else:
         return (yield from _post_filter(profile, pod, verdict, extenders, watch))
-    if len(feasible) == 1:
+    if size == 1:
         return Fit(feasible[0].name, verdict, feasible)
 
     scores = score(profile, pod, feasible, watch)
-    totals = weighted_total(profile, scores, len(feasible))
+    totals = weighted_total(profile, scores, size)
     for extender in extenders:
         if (extra := (yield from extender.prioritize(pod, feasible))) is not None:
             totals += extra
-    best = (totals == totals.max()).nonzero()[0]
-    return Fit(feasible[best[rng.randrange(len(best))]].name, verdict, feasible, scores, totals)
+    best = (totals == totals.item(totals.argmax())).nonzero()[0]
+    chosen = feasible[best.item(rng.randrange(len(best)))]
+    return Fit(chosen.metadata.name, verdict, feasible, scores, totals)
 
 
 def has_prospects(profile: Profile, search: Search, nodes: Nodes) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cluster.columns import Mask
+from scheduler.cluster.columns import Mask, any_of
 from scheduler.cluster.model import Cluster
 from scheduler.cluster.view import Nodes, Overlay
 from scheduler.framework.profile import Profile
@@ -49,7 +49,7 @@ class Verdict:
             reached = unblamed
             for each in refusals:
                 blamed = each.nodes & (reached if reports_all else unblamed)
-                if np.count_nonzero(blamed):
+                if any_of(blamed):
                     unblamed = unblamed & ~blamed
                     yield plugin, Refusal(blamed, each.reason, each.unresolvable, each.rule)
 
@@ -91,6 +91,7 @@ class Search:
         self.rejection: Rejection | None = None  # a PreFilter's; then there is nothing to check
         self._cluster = cluster
         self._filters = profile.filter
+        self._skipped: set[str] = set()
         self._allowed: Mask | None = None
         self._narrowers: list[str] = []
         self._pre_filter(profile, watch)
@@ -98,7 +99,7 @@ class Search:
         self.nominated = self._nominated_overlay()  # the pods whose room this one must leave
 
     def check(self, nodes: Nodes, watch: Stopwatch = UNTIMED) -> Verdict:
-        verdict = Verdict(self, nodes, np.ones(len(nodes), bool), [])
+        verdict = Verdict(self, nodes, ~np.zeros(len(nodes), bool), [])
         if self._allowed is not None:
             reason = f"node(s) didn't satisfy plugin(s) {self._narrower_names()}"
             refusal = Refusal(~nodes.pick(self._allowed), reason, unresolvable=True)
@@ -110,14 +111,21 @@ class Search:
         return verdict
 
     def _filter(self, nodes: Nodes, verdict: Verdict, watch: Stopwatch) -> None:
+        pod, size, skipped = self.pod, len(nodes), self._skipped
         for plugin in self._filters:
+            name = plugin.name
+            if name in skipped:
+                continue
             try:
-                refusals = [r for r in plugin.filter(self.pod, nodes) if np.count_nonzero(r.nodes)]
+                refusals = []
+                for refusal in plugin.filter(pod, nodes):
+                    if any_of(refusal.nodes):
+                        refusals.append(refusal)
                 if refusals:
-                    verdict.add(Objection(plugin.name, refusals, plugin.reports_all))
+                    verdict.add(Objection(name, refusals, plugin.reports_all))
             except Exception as error:
-                raise watch.failed("Filter", plugin.name, error) from error
-            watch.plugin(plugin.name, "Filter", nodes=len(verdict.feasible))
+                raise watch.failed("Filter", name, error) from error
+            watch.plugin(name, "Filter", "Success", size)
 
     def _pre_filter(self, profile: Profile, watch: Stopwatch) -> None:
         names: set[str] | None = None
@@ -127,8 +135,8 @@ class Search:
             except Exception as error:
                 raise watch.failed("PreFilter", plugin.name, error) from error
             if answer is SKIP:
-                watch.plugin(plugin.name, "PreFilter", "Skip", nodes=0)
-                self._filters = [each for each in self._filters if each.name != plugin.name]
+                watch.plugin(plugin.name, "PreFilter", "Skip", 0)
+                self._skipped.add(plugin.name)
             elif isinstance(answer, Rejection):
                 watch.plugin(plugin.name, "PreFilter", UNRESOLVABLE)
                 self.objectors.add(plugin.name)
@@ -152,6 +160,8 @@ class Search:
         return f"[{' '.join(sorted(self._narrowers))}]"
 
     def _nominated_overlay(self) -> Overlay | None:
+        if not self._cluster.nominated.by_uid:
+            return None
         table, priority, own = self._cluster.nodes, self.pod.priority, self.pod.uid
         ahead = [
             each

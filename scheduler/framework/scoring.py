@@ -5,7 +5,7 @@ from sys import float_info
 
 import numpy as np
 
-from scheduler.cluster.columns import Floats
+from scheduler.cluster.columns import Floats, extremes
 from scheduler.cluster.view import Nodes
 from scheduler.framework.plugin import Score
 from scheduler.framework.profile import Profile
@@ -13,7 +13,7 @@ from scheduler.framework.statuses import SKIP, PluginError
 from scheduler.framework.stopwatch import UNTIMED, Stopwatch
 from scheduler.objects.pods import Pod
 
-MAX_SCORE = 100
+MAX_SCORE = 100.0
 
 # By plugin, from 0 to 100 and before weights. A single number holds for all the nodes.
 Scores = dict[str, Floats | float]
@@ -21,31 +21,28 @@ Scores = dict[str, Floats | float]
 
 def share_of_best(raw: Floats) -> Floats | float:
     """Scores as a percentage of the highest."""
-    best = raw.max()
+    best = raw.item(raw.argmax())
     return np.floor(raw * MAX_SCORE / best) if best else 0.0
 
 
-def stretched(raw: Floats) -> Floats:
-    """Scores from 0 for the lowest to 100 for the highest; all 0 if they are equal."""
-    lowest = raw.min()
-    span = raw.max() - lowest
-    scores: Floats = np.floor((raw - lowest) / (span or 1) * MAX_SCORE)
-    return scores
+def stretched(raw: Floats, lowest: float, highest: float) -> Floats:
+    """Scores from 0 for the lowest to 100 for the highest."""
+    scores: Floats = raw - lowest
+    scores /= highest - lowest
+    scores *= MAX_SCORE
+    return np.floor(scores, scores)
 
 
 def rescaled(raw: Floats) -> Floats:
     """Any floats, from 0 for the lowest to 100 for the highest. NaN is no value, and scores 0."""
-    lowest, highest = raw.item(raw.argmin()), raw.item(raw.argmax())
+    lowest, highest = extremes(raw)
     if has_gaps := isnan(lowest):
         lowest, highest = float(np.fmin.reduce(raw)), float(np.fmax.reduce(raw))
     if not lowest < highest:  # all alike; but a value is still better than none
         return np.where(raw > -inf, MAX_SCORE * has_gaps, 0.0)
     if isinf(highest - lowest):
         return rescaled(np.where(raw == -inf, nan, np.minimum(raw, float_info.max) / 2))
-    scores: Floats = raw - lowest
-    scores /= highest - lowest
-    scores *= MAX_SCORE
-    np.floor(scores, out=scores)
+    scores = stretched(raw, lowest, highest)
     return np.fmax(scores, 0, out=scores) if has_gaps else scores
 
 
@@ -62,6 +59,7 @@ def score(profile: Profile, pod: Pod, nodes: Nodes, watch: Stopwatch = UNTIMED) 
     watch.point("PreScore")
 
     scores: Scores = {}
+    size = len(nodes)
     for plugin in profile.score:
         if plugin.name in skipped:
             continue
@@ -71,18 +69,22 @@ def score(profile: Profile, pod: Pod, nodes: Nodes, watch: Stopwatch = UNTIMED) 
                 scores[plugin.name] = raw if plugin.scaled else _normalized(plugin, pod, nodes, raw)
         except Exception as error:
             raise watch.failed("Score", plugin.name, error) from error
-        watch.plugin(plugin.name, "Score", nodes=0 if raw is None else len(nodes))
+        watch.plugin(plugin.name, "Score", "Success", 0 if raw is None else size)
     watch.point("Score")
     return scores
 
 
 def weighted_total(profile: Profile, scores: Scores, size: int) -> Floats:
-    weights = profile.weights
-    shared = [v * weights[name] for name, v in scores.items() if not isinstance(v, np.ndarray)]
-    total = np.full(size, sum(shared), np.float64)
+    shared, varying = 0.0, []
     for name, values in scores.items():
+        weight = float(profile.weights[name])
         if isinstance(values, np.ndarray):
-            total += values if weights[name] == 1 else values * weights[name]
+            varying.append(values if weight == 1 else values * weight)
+        else:
+            shared += values * weight
+    total = (varying.pop() if varying else np.zeros(size)) + shared
+    for values in varying:
+        total += values
     return total
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from msgspec import Struct
+
 from scheduler.cluster.columns import Mask
 from scheduler.objects.pods import Pod
 
@@ -18,8 +20,7 @@ class Skip(Enum):
 SKIP = Skip.SKIP
 
 
-@dataclass(slots=True)
-class Refusal:
+class Refusal(Struct):
     """A filter's no, for some nodes."""
 
     nodes: Mask  # true for the nodes refused

@@ -108,7 +108,10 @@ class ApiObject(msgspec.Struct, frozen=True, rename="camel", dict=True, omit_def
 
     @property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self.metadata.owner_references if owner.controller), None)
+        for owner in self.metadata.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
 
 @cache

@@ -176,7 +176,8 @@ class Pod(ApiObject, frozen=True):
 
     def inherit(self, twin: "Pod") -> None:
         """Take over what has been worked out for a copy that counts alike."""
-        self.__dict__.update(_needs=twin._needs, mounts=twin.mounts)
+        derived = self.__dict__
+        derived["_needs"], derived["mounts"] = twin._needs, twin.mounts
 
     @cached_property
     def _needs(self) -> _Needs:
@@ -192,7 +193,7 @@ class Pod(ApiObject, frozen=True):
                 self.metadata.namespace,
                 status.container_statuses,
                 status.init_container_statuses,
-                self._resize_is_infeasible,
+                bool(status.conditions) and self._resize_is_infeasible,
             )
         )
         needs = _recent_needs.get(key)

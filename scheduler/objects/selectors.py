@@ -69,7 +69,9 @@ def compiled(selector: LabelSelector | None) -> Selector:
     """A null selector matches nothing, an empty one everything."""
     if selector is None:
         return NOTHING
-    return Selector(Selector.of(selector.match_labels).requirements + selector.match_expressions)
+    labels = Selector.of(selector.match_labels)
+    expressions = selector.match_expressions
+    return Selector(labels.requirements + expressions) if expressions else labels
 
 
 class NodeSelectorTerm(Part, frozen=True):

@@ -16,24 +16,24 @@ class ImageLocality(Plugin):
     scaled = True
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | float:
-        table = nodes.table
-        names = [_tagged(each.image) for each in pod.spec.init_containers + pod.spec.containers]
-        present = tuple(name for name in names if name in table.images)
-        if not present:
+        table, containers = nodes.table, pod.spec.init_containers + pod.spec.containers
+        worths = []
+        for container in containers:
+            if sizes := table.images.get(name := _tagged(container.image)):
+                # An image that few nodes have counts for little, or they would get all its pods.
+                worths.append((name, int(next(iter(sizes.values())) * (len(sizes) / len(table)))))
+        low, high = _NEGLIGIBLE_BYTES, _PLENTY_BYTES * len(containers)
+        if sum([worth for _, worth in worths]) <= low:
             return 0.0
 
         def compute() -> Floats:
             total = np.zeros(len(table))
-            for name in present:
-                # An image that few nodes have counts for little, or they would get all its pods.
-                sizes = table.images[name]
-                worth = int(next(iter(sizes.values())) * (len(sizes) / len(table)))
+            for name, worth in worths:
                 total += table.has_image(name) * float(worth)
-            low, high = _NEGLIGIBLE_BYTES, _PLENTY_BYTES * len(names)
             scores: Floats = np.floor((total.clip(low, high) - low) * MAX_SCORE / (high - low))
             return scores
 
-        return nodes.pick(table.memo.get((self.name, present, len(names)), compute))
+        return nodes.pick(table.memo.get((self.name, *worths, high), compute))
 
 
 def _tagged(image: str) -> str:

@@ -1,10 +1,11 @@
 from collections.abc import Hashable, Iterator
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from scheduler.cluster.columns import Floats
+from scheduler.cluster.columns import Floats, Mask, extremes
 from scheduler.cluster.view import Nodes
 from scheduler.framework.plugin import Change, Plugin, PluginArgs
 from scheduler.framework.scoring import stretched
@@ -29,18 +30,19 @@ class InterPodAffinity(Plugin):
     scaled = True
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        if required := [term for term in pod.terms if term.pull is Pull.REQUIRES]:
+        own = pod.terms
+        if required := own and [term for term in own if term.pull is Pull.REQUIRES]:
             yield from _without_peers(pod, nodes, required)
-        for term in pod.terms:
+        for term in own:
             if term.pull is Pull.FORBIDS:
                 rivals = nodes.count_in_domain(nodes.cluster.query([term]), term.topology_key)
-                yield Refusal(rivals > 0, REPELS, rule=term)
+                yield Refusal(rivals > 0.0, REPELS, rule=term)
         for term in nodes.terms_about(pod):
             if term.pull is Pull.FORBIDS:
                 holders = nodes.count_in_domain(term, term.topology_key)
-                yield Refusal(holders > 0, REPELLED, rule=term)
+                yield Refusal(holders > 0.0, REPELLED, rule=term)
 
-    def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
+    def score(self, pod: Pod, nodes: Nodes) -> Floats | float | None:
         cluster = nodes.cluster
         credits: list[tuple[str, Hashable, int]] = [
             (term.topology_key, cluster.query([term]), term.weight)
@@ -59,24 +61,24 @@ class InterPodAffinity(Plugin):
         # Summing by domain is the costly step, so it is done once for each topology key.
         by_key: dict[str, Floats] = {}
         for key, what, weight in credits:
-            credit = cluster.pods.counts(what) * weight
+            credit = cluster.pods.counts(what) * float(weight)
             by_key[key] = by_key[key] + credit if key in by_key else credit
-        raw = np.zeros(len(nodes))
-        for key, credit in by_key.items():
-            label = nodes.table.label(key)
-            raw += label.totals(credit).take(nodes.pick(label.codes))
-        return stretched(raw)
+        raw = reduce(np.add, map(nodes.by_domain, by_key.values(), by_key))
+        lowest, highest = extremes(raw)
+        return stretched(raw, lowest, highest) if lowest < highest else 0.0
 
 
 def _without_peers(pod: Pod, nodes: Nodes, terms: list[Term]) -> Iterator[Refusal]:
     """Only a pod that matches all the required terms is a peer."""
-    peers = nodes.cluster.query(terms)
-    is_first = np.zeros(len(nodes), bool)
+    peers, keys = nodes.cluster.query(terms), [term.topology_key for term in terms]
+    is_first: Mask | bool = False
     if peers.matches(pod):  # the first of a group that requires its own kind may go anywhere
-        counts = nodes.cluster.pods.counts(peers)
-        placed = sum(counts @ (nodes.table.label(term.topology_key).codes > 0) for term in terms)
-        is_first |= placed + (nodes.imagined(peers) * len(terms) if nodes.overlays else 0) == 0
+        occupied = (nodes.cluster.pods.counts(peers) != 0.0).nonzero()[0]
+        counts = nodes.cluster.pods.counts(peers).take(occupied)
+        placed = sum(counts @ (nodes.table.label(key).codes.take(occupied) > 0) for key in keys)
+        is_first = placed + (nodes.imagined(peers) * len(terms) if nodes.overlays else 0) == 0
     for term in terms:
-        has_peer = nodes.count_in_domain(peers, term.topology_key) > 0
-        suits = has_peer | (is_first & nodes.has_label(term.topology_key))
-        yield Refusal(~suits, NO_PEER, unresolvable=True, rule=term)
+        alone = nodes.count_in_domain(peers, term.topology_key) <= 0.0
+        if nodes.overlays or is_first:
+            alone &= ~(is_first & nodes.has_label(term.topology_key))
+        yield Refusal(alone, NO_PEER, unresolvable=True, rule=term)

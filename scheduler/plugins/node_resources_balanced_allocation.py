@@ -1,3 +1,5 @@
+from operator import itemgetter
+
 import numpy as np
 
 from scheduler.cluster.columns import Floats
@@ -24,30 +26,26 @@ class NodeResourcesBalancedAllocation(Plugin):
     scaled = True
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
-        resources = list(scored_resources(self.args.resources, pod.requests))
-        if not any(request for _, _, request in resources):
+        resources = scored_resources(self.args.resources, pod.requests)
+        if not any(map(itemgetter(2), resources)):  # the pod requests none of them
             return None
         fractions, complete = [], True
         for resource, _, request in resources:
             capacity = nodes.allocatable(resource)
             if not nodes.table.all_offer(resource):  # such a node is judged by the others
                 capacity, complete = np.where(capacity > 0, capacity, np.nan), False
-            used = nodes.requested(resource) + float(request)
+            used = nodes.requested(resource) + request
+            np.minimum(used, capacity, out=used)
             used /= capacity
-            fractions.append(np.minimum(used, 1, out=used))
+            fractions.append(used)
+        # Twice the deviation, which for two resources is just their gap. Doubling is exact.
         if complete and len(fractions) == 2:
-            deviation = _half_gap(*fractions)
+            gap = np.abs(np.subtract(fractions[0], fractions[1], used), used)
         else:
-            deviation = _deviation(fractions)
-        scores = np.subtract(1, deviation, out=deviation)
-        scores *= MAX_SCORE
-        return np.floor(scores, out=scores)
-
-
-def _half_gap(first: Floats, second: Floats) -> Floats:
-    gap = first - second
-    gap *= 0.5
-    return np.abs(gap, out=gap)
+            gap = 2 * _deviation(fractions)
+        scores: Floats = np.subtract(2.0, gap, gap)
+        scores *= MAX_SCORE / 2
+        return np.floor(scores, scores)
 
 
 def _deviation(rows: list[Floats]) -> Floats:
@@ -57,6 +55,6 @@ def _deviation(rows: list[Floats]) -> Floats:
     size = np.maximum(known, 1)
     mean = np.nansum(fractions, axis=0) / size
     of_many = np.sqrt(np.nansum((fractions - mean) ** 2, axis=0) / size)
-    of_two = _half_gap(np.fmax.reduce(fractions), np.fmin.reduce(fractions))
+    of_two = (np.fmax.reduce(fractions) - np.fmin.reduce(fractions)) / 2
     deviation: Floats = np.where(known == 2, of_two, of_many)
     return deviation

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from scheduler.cluster.columns import Floats
+from scheduler.cluster.columns import Floats, any_of
 from scheduler.cluster.view import Nodes
 from scheduler.framework.plugin import Change, Plugin, PluginArgs
 from scheduler.framework.resources import CPU_AND_MEMORY, WeightedResource, scored_resources
@@ -81,35 +81,43 @@ class NodeResourcesFit(Plugin):
             self._curve = np.fromiter(curve, np.float64)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        yield Refusal(nodes.requested(PODS) >= nodes.allocatable(PODS), "Too many pods", rule=PODS)
+        yield Refusal(
+            nodes.requested(PODS) >= nodes.allocatable(PODS), "Too many pods", False, PODS
+        )
         for resource, request in pod.requests.items():
-            if request > 0 and not self._ignores(resource):
-                short = nodes.free(resource) < float(request)
-                if np.count_nonzero(short):
-                    too_small = nodes.allocatable(resource) < float(request)
+            if request > 0 and not ("/" in resource and self._ignores(resource)):
+                capacity = nodes.allocatable(resource)
+                short = capacity - nodes.requested(resource) < float(request)
+                if any_of(short):
+                    too_small = capacity < float(request)
                     yield Refusal(short, f"Insufficient {resource}", too_small, rule=resource)
 
-    def score(self, pod: Pod, nodes: Nodes) -> Floats:
+    def score(self, pod: Pod, nodes: Nodes) -> Floats | float:
         strategy = self.args.scoring_strategy
-        total = np.zeros(len(nodes))
+        total: Floats | None = None
         weights: Floats | float = 0.0
         for resource, weight, request in scored_resources(strategy.resources, pod.nominal_requests):
             capacity = nodes.allocatable(resource)
-            used = nodes.requested(NOMINAL.get(resource, resource)) + float(request)
-            np.minimum(used, capacity, out=used)
-            share = capacity - used if strategy.type == "LeastAllocated" else used
+            share = nodes.requested(NOMINAL.get(resource, resource)) + request
+            np.minimum(share, capacity, out=share)
+            if strategy.type == "LeastAllocated":
+                np.subtract(capacity, share, share)
             # A node that has none of a resource is judged by the others.
             counted = nodes.table.all_offer(resource) or capacity > 0
             share *= MAX_SCORE
             share /= capacity if counted is True else np.maximum(capacity, 1)
-            np.floor(share, out=share)
+            np.floor(share, share)
             if self._curve is not None:
                 share = self._curve.take(share.astype(np.intp)) * counted
                 counted = share > 0
-            total += share if weight == 1 else share * weight
+            if weight != 1:
+                share *= weight
+            total = share if total is None else np.add(total, share, total)
             weights = weights + weight * counted
-        total /= np.maximum(weights, 1)
-        return np.floor(total if self._curve is None else total + 0.5, out=total)
+        if total is None:
+            return 0.0
+        total /= weights if isinstance(weights, float) else np.maximum(weights, 1)
+        return np.floor(total if self._curve is None else total + 0.5, total)
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (

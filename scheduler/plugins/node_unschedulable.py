@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from scheduler.cluster.columns import any_of
 from scheduler.cluster.view import Nodes
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.statuses import Refusal
@@ -18,10 +19,9 @@ class NodeUnschedulable(Plugin):
     node_local = True
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        if any(each.tolerates(_CORDON) for each in pod.spec.tolerations):
-            return
         table = nodes.table
         cordoned = table.memo.get(
             _CORDON, lambda: np.array([node.spec.unschedulable for node in table.objects], bool)
         )
-        yield Refusal(nodes.pick(cordoned), "node(s) were unschedulable", unresolvable=True)
+        if any_of(cordoned) and not any(each.tolerates(_CORDON) for each in pod.spec.tolerations):
+            yield Refusal(nodes.pick(cordoned), "node(s) were unschedulable", unresolvable=True)

@@ -4,11 +4,13 @@ from math import log
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from scheduler.cluster import node_rules
-from scheduler.cluster.columns import Floats, Mask, Rows
+from scheduler.cluster.columns import Floats, Mask, Rows, extremes
 from scheduler.cluster.indexes import PodQuery
 from scheduler.cluster.model import Cluster
+from scheduler.cluster.node_table import Interned
 from scheduler.cluster.view import Nodes
 from scheduler.framework.plugin import Change, Plugin, PluginArgs
 from scheduler.framework.scoring import MAX_SCORE
@@ -31,7 +33,7 @@ _OWNERS: dict[tuple[str, str], type[ReplicationController | ReplicaSet | Statefu
 }
 
 
-class _Rule(NamedTuple):
+class _Rule(Struct):
     constraint: SpreadConstraint
     selector: Selector
     peers: PodQuery
@@ -40,6 +42,7 @@ class _Rule(NamedTuple):
 class _Ground(NamedTuple):
     """The part of the cluster over which a constraint counts."""
 
+    label: Interned
     nodes: Mask | None  # None for every node
     domains: Rows  # the codes of its topology values
 
@@ -71,17 +74,29 @@ class PodTopologySpread(Plugin):
     retry_on = frozenset({Change.POD_LEFT, Change.POD_CAME, Change.OTHER})
     scaled = True
 
+    def __init__(self, args: Args | None = None) -> None:
+        super().__init__(args)
+        system = self.args.defaulting_type == "System"
+        listed = _SYSTEM_DEFAULTS if system else self.args.default_constraints
+        self._defaults = {
+            action: [each for each in listed if each.when_unsatisfiable == action]
+            for action in (HARD, SOFT)
+        }
+
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         rules = self._rules(pod, nodes.cluster, HARD)
+        if not rules:
+            return
         keys = tuple([rule.constraint.topology_key for rule in rules])
-        for constraint, selector, peers in rules:
+        for rule in rules:
+            constraint, peers = rule.constraint, rule.peers
             ground = _ground(pod, nodes, constraint, keys)
-            totals = _totals(nodes, constraint, peers, ground)
-            codes = nodes.pick(nodes.table.label(constraint.topology_key).codes)
+            totals = _totals(nodes, peers, ground)
+            codes = nodes.pick(ground.label.codes)
             counts = totals.take(codes)
             by_domain = totals.take(ground.domains)
             too_few = len(by_domain) < max(constraint.min_domains, 1)
-            lowest: Floats | float = 0.0 if too_few else by_domain.min()
+            lowest: Floats | float = 0.0 if too_few else by_domain.item(by_domain.argmin())
             if nodes.overlays:
                 change = nodes.imagined(peers)
                 if ground.nodes is not None:
@@ -89,10 +104,12 @@ class PodTopologySpread(Plugin):
                 if not too_few:
                     lowest = _lowest_after(by_domain, counts, change)
                 counts += change
-            allowed = constraint.max_skew - selector.matches(pod.labels)
-            labelled = codes > 0
-            yield Refusal(~labelled, UNLABELLED, unresolvable=True, rule=constraint)
-            yield Refusal((counts > lowest + allowed) & labelled, SKEWED, rule=constraint)
+            allowed = constraint.max_skew - rule.selector.matches(pod.labels)
+            skewed = counts > lowest + allowed
+            if ground.nodes is not None:
+                yield Refusal(codes == 0, UNLABELLED, unresolvable=True, rule=constraint)
+                skewed &= codes > 0
+            yield Refusal(skewed, SKEWED, rule=constraint)
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | float | None:
         rules = self._rules(pod, nodes.cluster, SOFT)
@@ -110,14 +127,14 @@ class PodTopologySpread(Plugin):
         for rule in rules[1:]:
             raw += _crowding(pod, judged, rule, keys)
         raw += 0.5
-        np.floor(raw, out=raw)
-        if most := raw.max():
-            np.subtract(most + raw.min(), raw, out=raw)
+        least, most = extremes(np.floor(raw, raw))
+        if least < most:
+            np.subtract(most + least, raw, raw)
             raw *= MAX_SCORE
             raw /= most
-            np.floor(raw, out=raw)
+            np.floor(raw, raw)
         else:
-            raw += MAX_SCORE
+            raw.fill(MAX_SCORE)
         if labelled is None or judged is nodes:
             return raw
         scores = np.zeros(len(nodes))
@@ -130,26 +147,27 @@ class PodTopologySpread(Plugin):
         keys = tuple([rule.constraint.topology_key for rule in rules])
         peers = next(rule.peers for rule in rules if rule.constraint == constraint)
         ground = _ground(pod, nodes, constraint, keys)
-        totals = _totals(nodes, constraint, peers, ground)
-        values = list(nodes.table.label(constraint.topology_key).values)
+        totals, values = _totals(nodes, peers, ground), list(ground.label.values)
         return {values[code]: int(totals[code]) for code in ground.domains}
 
     def _rules(self, pod: Pod, cluster: Cluster, action: str) -> list[_Rule]:
-        own = pod.spec.topology_spread_constraints
-        system = self.args.defaulting_type == "System"
-        listed = own or (_SYSTEM_DEFAULTS if system else self.args.default_constraints)
-        constraints = [each for each in listed if each.when_unsatisfiable == action]
-        if own or not constraints:
-            return [_rule(pod, each, _own_selector(pod, each)) for each in constraints]
-        selector = _default_selector(pod, cluster)
-        return [_rule(pod, each, selector) for each in constraints if selector != EVERYTHING]
+        if own := pod.spec.topology_spread_constraints:
+            return [
+                _Rule(each, selector := _own_selector(pod, each), _peers(pod, selector))
+                for each in own
+                if each.when_unsatisfiable == action
+            ]
+        defaults = self._defaults[action]
+        if not defaults or not (selector := _default_selector(pod, cluster)).requirements:
+            return []
+        peers = _peers(pod, selector)
+        return [_Rule(each, selector, peers) for each in defaults]
 
 
-def _rule(pod: Pod, constraint: SpreadConstraint, selector: Selector) -> _Rule:
+def _peers(pod: Pod, selector: Selector) -> PodQuery:
     # As upstream, an empty selector matches the pod itself but counts no other.
     counted = selector if selector.requirements else NOTHING
-    peers = PodQuery(frozenset([pod.namespace]), counted, skips_terminating=True)
-    return _Rule(constraint, selector, peers)
+    return PodQuery(frozenset([pod.metadata.namespace]), counted, skips_terminating=True)
 
 
 def _own_selector(pod: Pod, constraint: SpreadConstraint) -> Selector:
@@ -177,14 +195,12 @@ def _default_selector(pod: Pod, cluster: Cluster) -> Selector:
 
 def _with_labels(nodes: Nodes, keys: tuple[str, ...]) -> Mask | None:
     """The rows of the table that have all the labels; None if every one does."""
-
-    def compute() -> Mask | None:
-        mask = np.ones(len(nodes.table), bool)
-        for key in keys:
-            mask &= nodes.table.label(key).codes > 0
-        return None if mask.all() else mask
-
-    return nodes.table.memo.get((_with_labels, keys), compute)
+    mask = None
+    for key in keys:
+        label = nodes.table.label(key)
+        if not label.on_all:
+            mask = label.codes > 0 if mask is None else mask & (label.codes > 0)
+    return mask
 
 
 def _ground(pod: Pod, nodes: Nodes, constraint: SpreadConstraint, keys: tuple[str, ...]) -> _Ground:
@@ -200,16 +216,16 @@ def _ground(pod: Pod, nodes: Nodes, constraint: SpreadConstraint, keys: tuple[st
             mask = mask & node_rules.wanted_by(table, pod)
         if tolerations is not None:
             mask = mask & (node_rules.untolerated(table, tolerations, node_rules.HARD_EFFECTS) == 0)
-        domains = np.bincount(table.label(constraint.topology_key).codes[mask]).nonzero()[0]
-        return _Ground(None if mask.all() else mask, domains)
+        label = table.label(constraint.topology_key)
+        domains = np.bincount(label.codes[mask]).nonzero()[0]
+        return _Ground(label, None if mask.all() else mask, domains)
 
     return table.memo.get((_ground, constraint.topology_key, keys, affinity, tolerations), compute)
 
 
-def _totals(nodes: Nodes, constraint: SpreadConstraint, peers: PodQuery, ground: _Ground) -> Floats:
+def _totals(nodes: Nodes, peers: PodQuery, ground: _Ground) -> Floats:
     counts = nodes.cluster.pods.counts(peers)
-    label = nodes.table.label(constraint.topology_key)
-    return label.totals(counts if ground.nodes is None else counts * ground.nodes)
+    return ground.label.totals(counts if ground.nodes is None else counts * ground.nodes)
 
 
 def _lowest_after(by_domain: Floats, counts: Floats, change: Floats) -> Floats:
@@ -224,18 +240,20 @@ def _crowding(pod: Pod, nodes: Nodes, rule: _Rule, keys: tuple[str, ...]) -> Flo
     constraint = rule.constraint
     if constraint.topology_key == HOSTNAME:
         crowding = nodes.count(rule.peers) * log(len(nodes) + 2)
-        crowding += constraint.max_skew - 1
-        named = _with_labels(nodes, (HOSTNAME,))
-        return crowding if named is None else crowding * nodes.pick(named)
-    label = nodes.table.label(constraint.topology_key)
-    codes = nodes.pick(label.codes)
+        crowding += constraint.max_skew - 1.0
+        return (
+            crowding if nodes.table.label(HOSTNAME).on_all else crowding * nodes.has_label(HOSTNAME)
+        )
     ground = _ground(pod, nodes, constraint, keys)
-    totals = _totals(nodes, constraint, rule.peers, ground)
-    in_use = np.bincount(codes, minlength=len(totals))
+    label, totals = ground.label, _totals(nodes, rule.peers, ground)
+    codes = nodes.pick(label.codes)
+    in_use = label.present if nodes.is_everything else np.bincount(codes).nonzero()[0]
+    domains = len(in_use)
     if blank := label.values.get(""):  # upstream puts the nodes without the label in this domain
         strays = (label.codes == 0) if ground.nodes is None else (label.codes == 0) & ground.nodes
         totals[blank] += nodes.cluster.pods.counts(rule.peers)[strays].sum()
-        in_use[blank], in_use[0] = in_use[blank] + in_use[0], 0
-    by_domain = totals * log(np.count_nonzero(in_use) + 2) + (constraint.max_skew - 1)
-    by_domain[0] = 0
-    return by_domain.take(codes)
+        domains -= 0 in in_use and blank in in_use
+    totals *= log(domains + 2)
+    totals += constraint.max_skew - 1.0
+    totals[0] = 0.0
+    return totals.take(codes)

@@ -12,7 +12,7 @@ from scheduler.cluster.columns import Floats
 from scheduler.cluster.model import Cluster
 from scheduler.cluster.view import Nodes
 from scheduler.framework.plugin import Outside, Plugin, PluginArgs
-from scheduler.framework.scoring import MAX_SCORE, rescaled
+from scheduler.framework.scoring import rescaled
 from scheduler.framework.statuses import PluginError
 from scheduler.objects.pods import Pod
 from scheduler.objects.quantities import PODS
@@ -51,7 +51,7 @@ class PromQL(Plugin):
         refresh_seconds: Annotated[float, Meta(ge=1)] = 15
         max_age_seconds: float = 90
         # A new pod takes a while to show in a query. Until then it costs its node some points.
-        new_pod_penalty: Annotated[int, Meta(ge=0, le=MAX_SCORE)] = 25
+        new_pod_penalty: Annotated[int, Meta(ge=0, le=100)] = 25
         new_pod_seconds: Annotated[float, Meta(ge=0)] = 120
 
         def __post_init__(self) -> None:

@@ -17,8 +17,11 @@ class TaintToleration(Plugin):
     scaled = True
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        taints = nodes.pick(untolerated(nodes.table, pod.spec.tolerations, HARD_EFFECTS))
-        yield Refusal(taints > 0, "node(s) had untolerated taint(s)", unresolvable=True)
+        table, tolerations = nodes.table, pod.spec.tolerations
+        refused = table.memo.get(
+            (self.name, tolerations), lambda: untolerated(table, tolerations, HARD_EFFECTS) > 0
+        )
+        yield Refusal(nodes.pick(refused), "node(s) had untolerated taint(s)", True)
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | float:
         table = nodes.table

@@ -148,7 +148,7 @@ class Scheduling(RuleBasedStateMachine):
         for item in [*live.nodes.objects, *live.pods.by_uid.values()]:
             fresh.put(item)
         assert live.pods.priorities == fresh.pods.priorities
-        for what in list(live.pods._counts.kept):
+        for what in list(live.pods._counts):
             np.testing.assert_array_equal(live.pods.counts(what), fresh.pods.counts(what))
         for resource in ("cpu", "pods", "nominal memory"):
             assert list(live.pods.requested(resource)) == list(fresh.pods.requested(resource))
