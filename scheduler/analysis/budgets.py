@@ -75,4 +75,5 @@ def _desired_by_spec(budget: Budget, expected: int) -> int:
     spec = budget.spec
     if spec.max_unavailable is not None:
         return max(expected - scaled(spec.max_unavailable), 0)
-    return scaled(spec.min_available or 0)
+    # With neither, the controller allows no disruption.
+    return expected if spec.min_available is None else scaled(spec.min_available)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from scheduler.analysis import storage_causes, words
+from scheduler.analysis.cordons import CORDON_TAINT
 from scheduler.analysis.results import Why
 from scheduler.cluster import node_rules
 from scheduler.cluster.columns import Mask
@@ -21,8 +22,6 @@ from scheduler.objects.pods import Pod
 from scheduler.objects.quantities import PODS
 from scheduler.objects.selectors import Requirement, Selector
 from scheduler.plugins import inter_pod_affinity, node_affinity, pod_topology_spread
-
-CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
 @dataclass

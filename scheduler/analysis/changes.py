@@ -10,6 +10,7 @@ import msgspec
 from scheduler.analysis import words
 from scheduler.analysis.admission import REQUIRED, containers
 from scheduler.analysis.causes import Cause, Diagnosis
+from scheduler.analysis.cordons import CONDITION_TAINTS, with_cordon
 from scheduler.analysis.documents import Manifest, typed
 from scheduler.cluster.model import Cluster
 from scheduler.objects import affinity
@@ -20,7 +21,6 @@ from scheduler.objects.quantities import CPU, PODS, amounts, is_scalar, nanos, w
 from scheduler.objects.selectors import NodeSelector, Requirement
 from scheduler.plugins.inter_pod_affinity import REPELLED
 
-_CONDITION_TAINTS = "node.kubernetes.io/"  # the node is cordoned or unwell
 _MOST_DELETED = 3
 
 
@@ -40,10 +40,10 @@ def remedy(cause: Cause, row: int, diagnosis: Diagnosis, pod: Pod) -> Change | N
     """What would lift the cause on one node, if there is anything sensible."""
     cluster = diagnosis.nodes.cluster
     node = cluster.nodes.objects[row]
-    if cause.text == "cordoned":
-        return _uncordon(node) if node.spec.unschedulable else None
+    if cause.text == "cordoned" and node.spec.unschedulable:
+        return Change("uncordon", f"uncordon {node.name}", 1.1, put=with_cordon(node, False))
     match cause.plugin, cause.rule:
-        case "TaintToleration", Taint() as taint if not taint.key.startswith(_CONDITION_TAINTS):
+        case "TaintToleration", Taint() as taint if not taint.key.startswith(CONDITION_TAINTS):
             return _tolerate(taint)
         case "NodeAffinity", str(key):
             text = f"drop {key}={pod.spec.node_selector[key]} from nodeSelector"
@@ -86,14 +86,6 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Manifest]:
             yield from json_patch(before, after, f"{path}/{index}")
     elif old != new:
         yield {"op": "replace", "path": path, "value": new}
-
-
-def _uncordon(node: Node) -> Change:
-    taints = [each for each in node.spec.taints if each.key != f"{_CONDITION_TAINTS}unschedulable"]
-    spec = node.raw["spec"] | {"unschedulable": False, "taints": taints}
-    return Change(
-        "uncordon", f"uncordon {node.name}", 1.1, put=typed(Node, node.raw | {"spec": spec})
-    )
 
 
 def _tolerate(taint: Taint) -> Change:

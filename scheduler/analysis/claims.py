@@ -10,7 +10,10 @@ from scheduler.cluster.storage_shelves import NONE
 from scheduler.objects.storage import BIND_COMPLETED, ClaimRef, PersistentVolume
 from scheduler.objects.storage import PersistentVolumeClaim as Claim
 
-_IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+_IS_DEFAULT = {
+    ("storageclass.kubernetes.io/is-default-class", "true"),
+    ("storageclass.beta.kubernetes.io/is-default-class", "true"),
+}
 
 
 def create_claim(world: World, claim: Claim) -> None:
@@ -18,7 +21,7 @@ def create_claim(world: World, claim: Claim) -> None:
     storage = world.cluster.storage
     if claim.spec.storage_class_name is None and not claim.class_name:
         classes = storage.classes.values()
-        default = next((c.name for c in classes if c.annotations.get(_IS_DEFAULT) == "true"), "")
+        default = next((c.name for c in classes if c.annotations.items() & _IS_DEFAULT), "")
         claim = structs.replace(claim, spec=structs.replace(claim.spec, storage_class_name=default))
     if volume := _volume_for(claim, storage):
         owner = ClaimRef(claim.namespace, claim.name)

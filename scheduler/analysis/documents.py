@@ -43,6 +43,19 @@ class Document(msgspec.Struct, gc=False):
     source: str  # the file and the document in it, or the server
     position: int | None = None  # in a List
 
+    @property
+    def plain_kind(self) -> str:
+        return self.kind.partition(".")[0]
+
+    @property
+    def title(self) -> str:
+        """Its kind, and its name if that can be read."""
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            return (
+                f"{self.plain_kind:.100} {msgspec.json.decode(self.json)['metadata']['name']:.100}"
+            )
+        return self.plain_kind[:100]
+
     def decode(self, kind: type[T]) -> T:
         try:
             return kind.decode(self.json)
@@ -74,11 +87,8 @@ class Document(msgspec.Struct, gc=False):
             raise self.fault(path, _NOT_A_QUANTITY)
 
     def fault(self, path: str, cause: str) -> AnalysisError:
-        name = ""
-        with suppress(ValueError, LookupError, TypeError, RecursionError):
-            name = f" {msgspec.json.decode(self.json)['metadata']['name']:.100}"
         item = "" if self.position is None else f", items[{self.position}]"
-        where = f"{self.source}{item} ({self.kind.partition('.')[0]:.100}{name})"
+        where = f"{self.source}{item} ({self.title})"
         return AnalysisError(": ".join(filter(None, [where, path.lstrip(".")[:300], cause])))
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from scheduler.analysis.budgets import Budgets
-from scheduler.analysis.causes import CORDON_TAINT
-from scheduler.analysis.documents import Progress, typed
+from scheduler.analysis.cordons import with_cordon
+from scheduler.analysis.documents import Progress
 from scheduler.analysis.errors import AnalysisError
 from scheduler.analysis.growth import add_node_like
 from scheduler.analysis.results import Blocked, Drained
@@ -15,7 +15,7 @@ from scheduler.cluster.indexes import Buckets
 from scheduler.cluster.node_table import NodeTable
 from scheduler.config.errors import quoted
 from scheduler.objects.daemons import is_daemon
-from scheduler.objects.nodes import Node, Taint
+from scheduler.objects.nodes import Node
 from scheduler.objects.pods import Pod
 from scheduler.objects.selectors import Requirement, Selector
 from scheduler.objects.storage import VolumeAttachment
@@ -96,7 +96,7 @@ class Drainer:
         """Returns the nodes on which a budget keeps some pod."""
         world, moved = self._world, []
         for node in nodes:
-            world.put(_cordoned(node))
+            world.put(with_cordon(node, True))
         left = [p for node in nodes for p in world.cluster.pods.on(node.name) if not is_daemon(p)]
         while True:  # kubectl asks again for each eviction that is refused, without end
             refused = []
@@ -139,9 +139,3 @@ class Drainer:
             self._world.delete(pod)
             if not is_daemon(pod):
                 self._run.recreate(pod)
-
-
-def _cordoned(node: Node) -> Node:
-    taints = dict.fromkeys([*node.spec.taints, Taint(CORDON_TAINT, effect="NoSchedule")])
-    spec = node.raw.get("spec", {}) | {"unschedulable": True, "taints": list(taints)}
-    return typed(Node, node.raw | {"spec": spec})

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from scheduler.analysis.cordons import CONDITION_TAINTS
 from scheduler.analysis.creation import Creator
 from scheduler.analysis.documents import Progress, copied, typed
 from scheduler.analysis.errors import AnalysisError
@@ -20,7 +21,7 @@ from scheduler.objects.storage import CSINode
 
 MOST_NODES_ADDED = 5000
 MOST_REPLICAS_TRIED = 50_000
-_PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
+_PASSING_TAINTS = (CONDITION_TAINTS, "ToBeDeletedByClusterAutoscaler")
 
 
 def node_model(world: World, name: str) -> Node:

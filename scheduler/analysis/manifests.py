@@ -1,5 +1,6 @@
 """What `kubectl apply` or `helm install` would be given: workloads, and what goes with them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from msgspec import structs
 from scheduler.analysis.claims import create_claim
 from scheduler.analysis.documents import Document
 from scheduler.analysis.kinds import KINDS, WORKLOAD_KINDS, Budget
+from scheduler.analysis.shapes import Autoscaler, AutoscalerSpec
 from scheduler.analysis.workloads import Identity, Workload, identity_of
 from scheduler.analysis.world import World, decode_object
 from scheduler.objects.meta import ApiObject, Metadata
@@ -17,6 +19,8 @@ from scheduler.objects.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.objects.workloads import Namespace, PodDisruptionBudget
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
+_AUTOSCALER = "HorizontalPodAutoscaler.autoscaling"
+_ABOUT_PODS = re.compile(rb'"(replicas|instances|containers)"\s*:')
 
 
 @dataclass
@@ -24,14 +28,22 @@ class Manifests:
     workloads: list[Workload] = field(default_factory=list)
     others: list[ApiObject] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    uncounted: list[str] = field(default_factory=list)  # the skipped ones that may run pods
 
     @classmethod
     def read(cls, documents: Iterable[Document], namespace: str) -> "Manifests":
         found = cls()
         workloads: dict[Identity, Workload] = {}  # one that is given twice is applied twice
+        autoscalers: dict[Identity, AutoscalerSpec] = {}
         for serial, document in enumerate(documents):
-            if document.kind not in WORKLOAD_KINDS and document.kind not in KINDS:
-                found.skipped[document.kind.partition(".")[0]] += 1
+            if document.kind == _AUTOSCALER:
+                scaler = document.decode(Autoscaler)
+                target = scaler.spec.scale_target_ref
+                autoscalers[scaler.namespace or namespace, target.kind, target.name] = scaler.spec
+            elif document.kind not in WORKLOAD_KINDS and document.kind not in KINDS:
+                found.skipped[document.plain_kind] += 1
+                if _may_run_pods(document):
+                    found.uncounted.append(document.title)
             elif _is_idle_hook(document.decode(ApiObject)):
                 found.skipped["Helm test or delete hook"] += 1
             elif document.kind in WORKLOAD_KINDS:
@@ -42,7 +54,12 @@ class Manifests:
                 kind = KINDS[document.kind]
                 found.others.append(decode_object(document, kind, namespace))
                 if kind is PodDisruptionBudget:
-                    found.others.append(decode_object(document, Budget, namespace))
+                    budget = decode_object(document, Budget, namespace)
+                    found.others.append(
+                        Budget(budget.metadata, budget.spec)
+                    )  # status is not applied
+        for identity, workload in workloads.items():
+            workload.autoscaler = autoscalers.get(identity)
         # `kubectl get all` lists a Deployment's ReplicaSets and pods beside it.
         found.workloads = [
             each
@@ -81,12 +98,18 @@ def _pods_of(world: World, workloads: set[Identity]) -> Iterator[Pod]:
         if kind == "Pod" and (pod := seen.get(f"{namespace}/{name}")):
             yield pod
     for pod in seen.values():
-        if owners := pod.metadata.owner_references:
-            key = pod.metadata.namespace, owners[0].kind, owners[0].name  # to ask once for each
+        if owner := pod.controller:
+            key = pod.metadata.namespace, owner.kind, owner.name  # to ask once for each
             if key not in is_ours:
                 is_ours[key] = identity_of(pod) in workloads
             if is_ours[key]:
                 yield pod
+
+
+def _may_run_pods(document: Document) -> bool:
+    """Such as a CronJob, or what an operator makes a StatefulSet of."""
+    only_describes = document.plain_kind in ("CustomResourceDefinition", "ConfigMap", "Secret")
+    return not only_describes and bool(_ABOUT_PODS.search(document.json))
 
 
 def _is_idle_hook(item: ApiObject) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from scheduler.analysis.admission import REQUIRED, containers
+from scheduler.analysis.admission import PREFERRED, REQUIRED, containers
 from scheduler.analysis.documents import Document, Manifest
 from scheduler.objects.meta import ApiObject, Metadata, Part
 from scheduler.objects.pods import PodSpec
@@ -102,6 +102,21 @@ class Controller(ApiObject, frozen=True):
     spec: ControllerSpec = ControllerSpec()
 
 
+class _Target(Part, frozen=True):
+    kind: str = ""
+    name: str = ""
+
+
+class AutoscalerSpec(Part, frozen=True):
+    scale_target_ref: _Target = _Target()
+    min_replicas: _Count = 1
+    max_replicas: Annotated[int, Meta(ge=0)] = MAX_REPLICAS
+
+
+class Autoscaler(ApiObject, frozen=True):
+    spec: AutoscalerSpec = AutoscalerSpec()
+
+
 def check_template(document: Document, template: Manifest, path: str) -> None:
     """Raises AnalysisError for what the API server would find malformed."""
     spec = document.convert(template, _Scheduled, path).spec
@@ -116,8 +131,7 @@ def check_template(document: Document, template: Manifest, path: str) -> None:
     sides, affinity = ("nodeAffinity", "podAffinity", "podAntiAffinity"), fields.get("affinity", {})
     _check_names(document, affinity, sides, f"{path}.affinity")
     for side in affinity.keys() & sides:
-        names = REQUIRED, REQUIRED.replace("required", "preferred")
-        _check_names(document, affinity[side], names, f"{path}.affinity.{side}")
+        _check_names(document, affinity[side], (REQUIRED, PREFERRED), f"{path}.affinity.{side}")
 
     required = spec.affinity.node_affinity.required
     for index, term in enumerate((required and required.node_selector_terms) or ()):

@@ -21,6 +21,7 @@ from scheduler.config.loading import DEFAULT_SCHEDULER
 from scheduler.objects.gangs import gang_of
 from scheduler.objects.nodes import Node
 from scheduler.objects.pods import Pod
+from scheduler.objects.quantities import CPU, MEMORY
 from scheduler.objects.workloads import PodDisruptionBudget
 
 
@@ -117,6 +118,8 @@ def _notes(
     yield from world.policy.notes
     for name in run.schedulers:
         yield from world.policy.serving(name).notes
+    if question.manifests and (uncounted := question.manifests.uncounted):
+        yield f"Any pods of {words.listed(uncounted)} are not counted."
     if replaced:
         yield f"Some workloads run already. Their {words.counted(len(replaced), 'pod')} made way."
     if backlog and (question.manifests or question.drain):
@@ -126,3 +129,6 @@ def _notes(
         yield "kube-scheduler knows no gangs, so members that ask for it were placed one by one."
     if question.drain and not dump.live and not world.cluster.objects(Budget):
         yield "The cluster file holds no PodDisruptionBudgets, so none was honoured."
+    if unsized := sum(not (p.requests.get(CPU) or p.requests.get(MEMORY)) for p in created):
+        pods = words.counted(unsized, "pod")
+        yield f"No CPU or memory is requested for {pods}, so none is counted."

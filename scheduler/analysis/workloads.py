@@ -10,7 +10,7 @@ from msgspec import structs
 
 from scheduler.analysis.admission import REQUIRED
 from scheduler.analysis.documents import Document, Manifest, copied, typed
-from scheduler.analysis.shapes import Controller, ControllerSpec, check_template
+from scheduler.analysis.shapes import AutoscalerSpec, Controller, ControllerSpec, check_template
 from scheduler.analysis.world import World
 from scheduler.cluster import node_rules
 from scheduler.cluster.view import Nodes
@@ -40,10 +40,11 @@ class Workload:
     template: Manifest
     spec: ControllerSpec = field(default_factory=ControllerSpec)
     running: int = 0  # how many pods it has in the cluster already
+    autoscaler: AutoscalerSpec | None = None
 
     @classmethod
     def read(cls, document: Document, namespace: str, serial: int) -> "Workload":
-        kind, manifest = document.kind.partition(".")[0], document.manifest()
+        kind, manifest = document.plain_kind, document.manifest()
         document.check_quantities()
         metadata = document.decode(ApiObject).metadata
         prefix = manifest.get("metadata", {}).get("generateName")
@@ -85,7 +86,10 @@ class Workload:
             most = spec.parallelism if spec.completions is None else spec.completions
             return 0 if spec.suspend else min(spec.parallelism, most)
         # Charts leave the number out where an autoscaler owns it.
-        return (self.running or 1) if spec.replicas is None else spec.replicas
+        replicas = (self.running or 1) if spec.replicas is None else spec.replicas
+        if replicas and (bounds := self.autoscaler):  # a workload at 0 is left alone
+            return min(max(replicas, bounds.min_replicas), bounds.max_replicas)
+        return replicas
 
     def pods(self, world: World) -> list[Manifest]:
         """As the controller would send them to the API server."""

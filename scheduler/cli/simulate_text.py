@@ -37,7 +37,7 @@ def show_simulation(found: Simulation) -> None:
             screen.line(f"{label}Decided by {sources}.", "dim")
     if found.skipped:
         kinds = [f"{count} {kind}" for kind, count in Counter(found.skipped).most_common()]
-        screen.line(f"Skipped, as they do not bear on placement: {listed(kinds, 4)}.", "dim")
+        screen.line(f"Skipped: {listed(kinds, 4)}.", "dim")
     screen.notes([*_side_effects(found), *found.notes])
 
 

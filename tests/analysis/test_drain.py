@@ -86,6 +86,7 @@ def test_a_surge_node_has_the_zone_s_volumes_but_not_the_node_s(files, key, fits
         ({"minAvailable": 2}, ["db-b"]),
         ({"maxUnavailable": "10%"}, ["db-b"]),
         ({"minAvailable": 1}, []),
+        ({}, ["db-a", "db-b"]),
     ],
 )
 def test_a_budget_blocks_once_a_replacement_is_stranded(files, rule, stuck):
@@ -138,3 +139,10 @@ def test_a_new_replica_moves_with_its_own_name_and_all_its_fields(files):
     found = files.simulate([make_node("a"), make_node("b")], [web], "--drain", "a,b")
 
     assert sorted(found["drain"]["localData"]) == ["default/web-0", "default/web-1"]
+
+
+def test_a_budget_that_is_applied_is_counted_afresh(files):
+    status = {"observedGeneration": 1, "disruptionsAllowed": 0, "desiredHealthy": 3}
+    strict, eased = (budget("db", minAvailable=n) | {"status": status} for n in (3, 2))
+
+    assert not blocked(files.simulate([*NODES, *QUORUM, strict], [eased], "--drain", "a"))

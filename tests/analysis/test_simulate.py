@@ -264,3 +264,37 @@ def test_replicas_keep_their_own_labels_and_claims(files):
     found = files.simulate(cluster, [workload("Job", "j", 2, volumes=[scratch])])
     assert list(where(found).values()) == ["b"]
     assert "didn't find available persistent volumes" in found["pending"][0]["message"]
+
+
+@pytest.mark.parametrize(("replicas", "count"), [(None, 3), (4, 4), (9, 5), (0, 0)])
+def test_an_autoscaler_bounds_its_workload_s_replicas(files, replicas, count):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}
+    spec |= {"minReplicas": 3, "maxReplicas": 5}
+    scaler = make("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec=spec)
+    manifests = [scaler, workload("Deployment", "web", replicas), workload("StatefulSet", "web")]
+
+    assert len(files.simulate(NODES, manifests)["placed"]) == count + 1
+
+
+def test_what_the_figures_leave_out_is_named(files):
+    job = {"jobTemplate": {"spec": workload("Job", "j")["spec"]}}
+    manifests = [
+        make("monitoring.coreos.com/v1", "Prometheus", "main", spec={"replicas": 2}),
+        make("monitoring.coreos.com/v1", "ServiceMonitor", "web", spec={"selector": {}}),
+        make("v1", "ConfigMap", "settings", data={"replicas": "2"}),
+        make("batch/v1", "CronJob", "nightly", spec=job),
+        workload("Deployment", "unsized", 2),
+        make_pod("sized", memory="1Gi"),
+    ]
+
+    assert files.simulate(NODES, manifests)["notes"] == [
+        "Any pods of Prometheus main, CronJob nightly are not counted.",
+        "No CPU or memory is requested for 2 pods, so none is counted.",
+    ]
+
+
+def test_a_pod_replaces_no_other_that_only_shares_an_owner(files):
+    owner = {"ownerReferences": [{"kind": "ConfigMap", "name": "both"}]}
+    running = [make_pod(name, cpu=2, node="a", metadata=owner) for name in "xy"]
+
+    assert not files.simulate([NODES[0], *running], [make_pod("x", cpu=3)])["fits"]
