@@ -1,14 +1,23 @@
-"""What the API server and the volume controller make of a new claim."""
+"""What the API server, the volume controller and a provisioner make of a new claim."""
 
-import msgspec
 from msgspec import structs
 
 from scheduler.analysis.documents import Manifest, typed
 from scheduler.analysis.world import World
 from scheduler.cluster.storage import Storage
 from scheduler.cluster.storage_shelves import NONE
-from scheduler.objects.storage import BIND_COMPLETED, ClaimRef, PersistentVolume
+from scheduler.objects.nodes import HOSTNAME
+from scheduler.objects.selectors import Selector
+from scheduler.objects.storage import (
+    BIND_COMPLETED,
+    EVERYWHERE,
+    ClaimRef,
+    CSINode,
+    PersistentVolume,
+    Reach,
+)
 from scheduler.objects.storage import PersistentVolumeClaim as Claim
+from scheduler.objects.volumes import MIGRATED_DRIVERS
 
 _IS_DEFAULT = {
     ("storageclass.kubernetes.io/is-default-class", "true"),
@@ -24,15 +33,19 @@ def create_claim(world: World, claim: Claim) -> None:
         default = next((c.name for c in classes if c.annotations.items() & _IS_DEFAULT), "")
         claim = structs.replace(claim, spec=structs.replace(claim.spec, storage_class_name=default))
     if volume := _volume_for(claim, storage):
-        owner = ClaimRef(claim.namespace, claim.name)
-        world.put(structs.replace(volume, spec=structs.replace(volume.spec, claim_ref=owner)))
-        annotations = claim.annotations | {BIND_COMPLETED: "yes"}
-        claim = structs.replace(
-            claim,
-            metadata=structs.replace(claim.metadata, annotations=annotations),
-            spec=structs.replace(claim.spec, volume_name=volume.name),
-        )
-    world.put(claim)
+        _bind(world, claim, volume)
+    else:
+        world.put(claim)
+
+
+def provide_volumes(world: World) -> bool:
+    """Binds the claims that waited for their pods to find a node. Says if there were any."""
+    storage = world.cluster.storage
+    promises = [next(iter(each.values())) for each in storage.promises.values()]
+    promises = [each for each in promises if not storage.claims[each.claim.key].is_bound]
+    for claim, node, volume in promises:
+        _bind(world, claim, volume or _new_volume(claim, storage, _around(node, claim, world)))
+    return bool(promises)
 
 
 def create_ephemeral_claims(world: World, pod: Manifest) -> None:
@@ -68,9 +81,38 @@ def _volume_for(claim: Claim, storage: Storage) -> PersistentVolume | None:
     if not (storage_class and storage_class.reach):
         return None
     # Which zone the provisioner will choose is not known: any that the class allows is assumed.
+    return _new_volume(claim, storage, storage_class.reach)
+
+
+def _new_volume(claim: Claim, storage: Storage, reach: Reach) -> PersistentVolume:
     name = f"pvc-{claim.uid}"
-    spec: Manifest = {"csi": {"driver": storage_class.provisioner, "volumeHandle": name}}
-    if storage_class.allowed_topologies:
-        terms = [{"matchExpressions": each.requirements} for each in storage_class.reach]
-        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": msgspec.to_builtins(terms)}}
+    spec: Manifest = {"csi": {"driver": _driver(claim, storage), "volumeHandle": name}}
+    if reach != EVERYWHERE:
+        terms = [{"matchExpressions": each.requirements} for each in reach]
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": terms}}
     return typed(PersistentVolume, {"metadata": {"name": name}, "spec": spec})
+
+
+def _driver(claim: Claim, storage: Storage) -> str:
+    provisioner = storage.classes[claim.class_name].provisioner
+    return MIGRATED_DRIVERS.get(provisioner, provisioner)
+
+
+def _around(node: str, claim: Claim, world: World) -> Reach:
+    """Where a volume that is made for the node can be used. If no driver says, only there."""
+    cluster = world.cluster
+    keys: tuple[str, ...] = (HOSTNAME,)
+    for each in cluster.objects(CSINode).get(node, CSINode()).spec.drivers or ():
+        if each.name == _driver(claim, cluster.storage):
+            keys = each.topology_keys or ()
+    labels = cluster.nodes.objects[cluster.nodes.rows[node]].labels
+    return (Selector.of({key: labels[key] for key in keys if key in labels}),)
+
+
+def _bind(world: World, claim: Claim, volume: PersistentVolume) -> None:
+    owner = ClaimRef(claim.namespace, claim.name, claim.uid)
+    world.put(structs.replace(volume, spec=structs.replace(volume.spec, claim_ref=owner)))
+    annotations = claim.annotations | {BIND_COMPLETED: "yes"}
+    metadata = structs.replace(claim.metadata, annotations=annotations)
+    spec = structs.replace(claim.spec, volume_name=volume.name)
+    world.put(structs.replace(claim, metadata=metadata, spec=spec))

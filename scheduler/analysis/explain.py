@@ -44,7 +44,7 @@ def explain_new(world: World, dump: Dump, manifests: Manifests, name: str | None
     if len(named) != 1:
         names = words.listed([each.metadata.name for each in manifests.workloads], 8)
         raise AnalysisError(
-            f"name one of {names}; or try them all with `berth simulate`"
+            f"add `pod NAME` with one of {names}; or try them all with `berth simulate`"
             if names
             else "the file holds no pod or workload"
         )

@@ -50,6 +50,8 @@ def read_files(names: Iterable[str]) -> Iterator[Document]:
         if name == STDIN or not Path(name).is_dir():
             yield from _documents(name)
             continue
+        if Path(name, "Chart.yaml").is_file():
+            raise AnalysisError(f"{name} is a Helm chart: pipe `helm template` into `-f -`")
         paths = [each for each in Path(name).rglob("*") if _is_manifest(each, Path(name))]
         if not paths:
             raise AnalysisError(f"{name} holds no .yaml, .yml or .json file")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.analysis.causes import Diagnosis
-from scheduler.analysis.claims import create_ephemeral_claims
+from scheduler.analysis.claims import create_ephemeral_claims, provide_volumes
 from scheduler.analysis.creation import Creator
 from scheduler.analysis.documents import Manifest, typed
 from scheduler.analysis.errors import Refused
@@ -29,7 +29,7 @@ _MOST_DIAGNOSED = 50
 
 class _Followed(NamedTuple):
     workload: str
-    origin: str | None = None  # the node that it was on
+    origin: str | None = None  # the first node that it had to leave
     failure: Pending | None = None  # which stands, whatever becomes of the pod later
 
 
@@ -53,9 +53,9 @@ class Run:
         finally:
             self._followed, self._evictions, self._diagnosed = kept
 
-    def follow(self, pod: Pod, workload: str = "", origin: str | None = None) -> None:
+    def follow(self, pod: Pod, workload: str = "") -> None:
         self.schedulers[pod.spec.scheduler_name] = None
-        self._followed.setdefault(pod.key, _Followed(workload or title(identity_of(pod)), origin))
+        self._followed.setdefault(pod.key, _Followed(workload or title(identity_of(pod))))
 
     def submit(self, creator: Creator, manifest: Manifest) -> Pod | None:
         """Create one pod, and give the scheduler its turn."""
@@ -77,6 +77,8 @@ class Run:
 
     def settle(self) -> None:
         self._see_to(self.world.settle())
+        while provide_volumes(self.world):
+            self._see_to(self.world.settle())
 
     def recreate(self, pod: Pod) -> Manifest:
         """A pod that has been deleted comes back, under its own name."""
@@ -87,7 +89,9 @@ class Run:
         unready = pod.condition("Ready").status == "False"
         manifest["status"] = {"conditions": [{"type": "Ready", "status": "False"}] * unready}
         create_ephemeral_claims(world, manifest)
-        self.follow(pod, origin=pod.node_name)
+        self.follow(pod)
+        followed = self._followed[pod.key]
+        self._followed[pod.key] = followed._replace(origin=followed.origin or pod.node_name)
         world.put(typed(Pod, manifest))
         return manifest
 

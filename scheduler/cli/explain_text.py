@@ -62,7 +62,7 @@ def show_causes(screen: Screen, causes: Sequence[Why], most: int, indent: int = 
         )
         rows.append([(counted(each.count, "node"), "red"), each.description + where])
     screen.table(rows, ">", indent)
-    screen.more(len(causes) - most, "rule")
+    screen.more(len(causes) - most, "rule", indent)
 
 
 def _merge_mutual(causes: Sequence[Why]) -> list[Why]:

@@ -60,9 +60,9 @@ class Screen:
             line.rstrip()
             self._console.print(line)
 
-    def more(self, hidden: int, what: str) -> None:
+    def more(self, hidden: int, what: str, indent: int = 2) -> None:
         if hidden > 0:
-            self.line(f"and {counted(hidden, f'more {what}')}; -o json has all", "dim", indent=2)
+            self.line(f"and {counted(hidden, f'more {what}')}; -o json has all", "dim", indent)
 
     def bar(self, before: float, after: float, width: int = 24) -> str:
         """Shares from 0 to 1. What was added is drawn lighter."""

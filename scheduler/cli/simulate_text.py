@@ -94,13 +94,17 @@ def _show_pending(screen: Screen, found: Simulation) -> None:
         screen.heading("Stranded" if found.drain else "Pending")
     shown = groups[: 1 if found.drain and found.drain.blocked else _MOST_PENDING]
     for group in shown:
-        first = next((each for each in group if each.causes), group[0])
-        names = listed([each.pod.partition("/")[2] for each in group], 2)
+        group.sort(key=lambda each: not each.causes)  # the one that the causes are about leads
+        first, names = group[0], listed([each.pod.partition("/")[2] for each in group], 2)
         origin = f" from {first.origin}" if first.origin and len(group) == 1 else ""
         screen.line(f"{first.workload}: {names}{origin}", indent=2)
         if not first.causes or first.message.startswith("gang "):
             screen.line(first.message.partition(" preemption: ")[0], "red", indent=4)
-        show_causes(screen, first.causes, _LINES_FOR_CAUSES // len(shown), indent=4)
+        # In a drain it goes without saying that nodes are cordoned, unless that is all.
+        causes = [
+            each for each in first.causes if not (found.drain and each.description == "cordoned")
+        ]
+        show_causes(screen, causes or first.causes, _LINES_FOR_CAUSES // len(shown), indent=4)
     screen.more(len(groups) - len(shown), "workload")
 
 

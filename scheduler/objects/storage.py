@@ -268,6 +268,7 @@ class _Slots(Part, frozen=True):
 class _NodeDriver(Part, frozen=True):
     name: str = ""
     allocatable: _Slots | None = None
+    topology_keys: tuple[str, ...] | None = None
 
 
 class _CsiNodeSpec(Part, frozen=True):

@@ -146,3 +146,28 @@ def test_a_budget_that_is_applied_is_counted_afresh(files):
     strict, eased = (budget("db", minAvailable=n) | {"status": status} for n in (3, 2))
 
     assert not blocked(files.simulate([*NODES, *QUORUM, strict], [eased], "--drain", "a"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "reached"), [(None, {"a2", "b"}), ([ZONE], {"a2"}), ("no driver", set())]
+)
+def test_a_new_claim_s_volume_reaches_as_far_as_its_driver_says(files, keys, reached):
+    drivers = [] if keys == "no driver" else [{"name": "disk.example.com", "topologyKeys": keys}]
+    cluster = [make_node("a", zone="a", cpu=64), ask.storage_class("disks")]
+    cluster.append(ask.make("storage.k8s.io/v1", "CSINode", "a", spec={"drivers": drivers}))
+    templates = {"volumeClaimTemplates": [ask.claim("data", "disks")]}
+    db = [ask.workload("StatefulSet", "db", 1, more=templates, cpu=3)]
+
+    for other in ("a2", "b"):
+        found = files.simulate([*cluster, make_node(other, zone=other[0])], db, "--drain", "a")
+        assert where(found) == ({"db-0": other} if other in reached else {})
+        assert (found["placed"] or found["pending"])[0]["from"] == "a"
+
+
+def test_replicas_that_share_a_new_claim_spread_once_it_is_bound(files):
+    drivers = {"drivers": [{"name": "disk.example.com"}]}
+    cluster = [*NODES, ask.storage_class("nfs")]
+    cluster += [ask.make("storage.k8s.io/v1", "CSINode", name, spec=drivers) for name in "abc"]
+    db = ask.workload("Deployment", "db", 3, affinity=_APART, volumes=ask.mounting("shared"))
+
+    assert files.simulate(cluster, [ask.claim("shared", "nfs"), db])["fits"]

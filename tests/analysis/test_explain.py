@@ -285,7 +285,7 @@ def test_a_workload_from_a_file_is_admitted_first(files):
     arguments = ["explain", "--cluster", files.write(make_node("n"))]
     both = files.write(web, make_pod("lone", priorityClassName="gold"))
 
-    assert "name one of web, lone" in berth(*arguments, "-f", both).stderr
+    assert "one of web, lone" in berth(*arguments, "-f", both).stderr
     found = answer(*arguments, "pod", "web", "-f", both)
     assert details(found)["n"] == ["needs 6 CPU, 4 of 4 is free"]
     assert (

@@ -194,3 +194,10 @@ def test_the_snapshot_of_the_first_release_still_opens():
     assert summaries(found) == ["lower the CPU request from 6 to 3.9"]
     drain = answer("simulate", "--drain", "node-1", *cluster)
     assert [each["pod"] for each in drain["drain"]["blocked"]] == ["default/db-0"]
+
+
+def test_a_chart_that_was_not_rendered_is_told_apart(files, tmp_path):
+    (tmp_path / "Chart.yaml").write_text("apiVersion: v2\nname: shop\n")
+    result = berth("simulate", "--cluster", files.write(make_node("a")), "-f", tmp_path)
+
+    assert (result.exit_code, "helm template" in result.stderr) == (2, True)
