@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ import psutil
 
 from benchmarks import objects
 from benchmarks.conditions import delaying_proxy, start_changes
+from benchmarks.copies import store_running
 from benchmarks.hard_rules import violations
 from benchmarks.observer import Observer
 from benchmarks.untuned import SCENARIOS
@@ -27,9 +28,6 @@ from scheduler.testing.builders import Manifest
 PEER = "kube-scheduler"
 
 _SILENCE_SECONDS = 600  # without a bind or an event, after which a runner is given up
-_BATCH = 5000
-# Nobody watches a cluster that is being created, and its history would double what is stored.
-_CREATING = ["--watch-cache=false", "--etcd-compaction-interval=10s"]
 # No compaction falls into one runner's time, and the list of a full cluster may take long.
 _RUNNING = ["--etcd-compaction-interval=0", "--request-timeout=10m"]
 
@@ -113,12 +111,12 @@ class Trial:
         return chain(prerequisites(), self._scenario.cluster(self._size))
 
     def _create(self) -> None:
-        with Sandbox(api_server_flags=_CREATING) as sandbox:
-            # A batch is created in no fixed order, and these kinds must be there before pods.
-            first = ("Namespace", "PriorityClass")
-            for _, manifests in groupby(self._manifests(), lambda each: each["kind"] in first):
-                while batch := list(islice(manifests, _BATCH)):
-                    sandbox.create_many(batch)
+        with Sandbox(api_server_flags=["--watch-cache=false"]) as sandbox:
+            for stage, manifests in groupby(self._manifests(), _stage):
+                if stage == "running":
+                    sandbox.run(store_running(sandbox, manifests))
+                else:
+                    sandbox.create_many(manifests)
             unfinished = self._snapshot.with_suffix(f".{sandbox.folder.name}")
             sandbox.save(unfinished)
         unfinished.rename(self._snapshot)
@@ -160,6 +158,13 @@ class Trial:
         nodes, volumes, namespaces = (_cached(sandbox, kind) for kind in kinds)
         if broken := violations(nodes, pods, volumes, in_backlog, namespaces):
             raise SandboxError(f"{len(broken)} hard rules are broken, such as: {broken[0]}")
+
+
+def _stage(manifest: Manifest) -> str:
+    """Within a stage, objects are created in no fixed order."""
+    if manifest["kind"] in ("Namespace", "PriorityClass"):
+        return "prerequisite"
+    return "running" if manifest["kind"] == "Pod" and not is_pending(manifest) else "other"
 
 
 def _settle(sandbox: Sandbox) -> None:

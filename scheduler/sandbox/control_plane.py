@@ -55,7 +55,7 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={_ETCD_PEER}",
             f"--initial-cluster=default={_ETCD_PEER}",
             f"--quota-backend-bytes={8 * 2**30}",
-            "--snapshot-count=10000",  # It keeps that many writes in memory, and replays them.
+            "--snapshot-count=2000",  # It keeps that many writes in memory, and replays them.
             "--heartbeat-interval=20",
             "--election-timeout=100",
             "--unsafe-no-fsync",
@@ -111,9 +111,9 @@ class ControlPlane:
         path = self._write(f"scheduler-{next(self._serial)}.json", json.dumps(document).encode())
         return self._start("kube-scheduler", f"--config={path}", "--secure-port=0", *flags)
 
-    def certificate_for(self, user: str, groups: Sequence[str]) -> dict[str, str]:
+    def certificate_for(self, user: str) -> dict[str, str]:
         """A kubeconfig's `user` entry that signs in with a new client certificate."""
-        pair = self._authority.issue(user, groups)
+        pair = self._authority.issue(user)
         return {
             "client-certificate-data": base64.b64encode(pair.certificate).decode(),
             "client-key-data": base64.b64encode(pair.key).decode(),

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import objects
 from benchmarks.hard_rules import violations
 from scheduler.objects.nodes import ZONE
-from scheduler.sandbox.manifests import apart_from, beside, node, pod, spread
+from scheduler.sandbox.manifests import apart_from, beside, namespace, node, pod, spread
 
 NODES = [
     node("a1", zone="a"),
@@ -57,6 +57,16 @@ def test_each_rule(specs, right, wrong, fault):
     assert found
     assert all(fault in line for line in found)
     assert violations(NODES, placed(specs, wrong), [VOLUME], judge=lambda _: False) == []
+
+
+def test_a_term_reaches_the_namespaces_that_it_selects():
+    rule = apart_from("web")
+    (term,) = rule["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    term["namespaceSelector"] = {"matchLabels": {"tier": "gold"}}
+    pods = placed([rule, web(namespace="shop"), web()], "a1 a1 a1")
+    assert violations(NODES, pods, namespaces=[namespace("shop"), namespace("default")]) == []
+    (found,) = violations(NODES, pods, namespaces=[namespace("shop", {"tier": "gold"})])
+    assert "keep away from shop/p1" in found
 
 
 def test_finished_pods_hold_no_room():
