@@ -1,5 +1,6 @@
 """`berth run`."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,8 @@ def run(
     **flags: Any,
 ) -> None:
     """Schedule the pods whose schedulerName is berth, or a profile's name."""
+    gc.disable()  # imports leave little garbage; the service turns it on again
+
     import uvloop
 
     from scheduler.kube.credentials import CredentialsError

@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
+from functools import lru_cache
 from importlib.metadata import version
+from math import inf
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 from weakref import WeakSet
@@ -74,6 +76,15 @@ class _Guarded(aiohttp.BytesPayload):
         await super().write_with_length(*args, **kwargs)
 
 
+@lru_cache(maxsize=32)
+def _timeout(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=seconds, connect=min(seconds * 0.9, 10))
+
+
+def _refusal(reply: aiohttp.ClientResponse, body: bytes) -> ApiError:
+    return ApiError(reply.status, body, reply.headers.get("Retry-After", ""))
+
+
 class Client:
     """Use it as an async context manager. Every failure is a `RequestError`."""
 
@@ -85,9 +96,10 @@ class Client:
     ) -> None:
         self.may_write: Callable[[], bool] = lambda: True
         self.observer: RequestObserver | None = None
+        self.slots = Slots(WRITES_IN_FLIGHT)
+        self.quickest_reply = inf  # in seconds: about the way there and back
         self._load_credentials = load_credentials
         self._rate_limit = rate_limit
-        self._slots = Slots(WRITES_IN_FLIGHT)
         self._refused = asyncio.Event()
         self._exits = AsyncExitStack()
 
@@ -139,12 +151,12 @@ class Client:
         """A write that waits its turn, and leaves only if `may_write` agrees at that moment."""
         if self._rate_limit:
             await self._rate_limit.wait(urgency)
-        await self._slots.acquire(urgency)
+        await self.slots.acquire(urgency)
         try:
             data = _Guarded(msgspec.json.encode({} if body is None else body), self.may_write)
             return await self._send(method, path, data, query, content_type, seconds)
         finally:
-            self._slots.release()
+            self.slots.release()
 
     async def stream(self, path: str, query: Query, seconds: float) -> AsyncGenerator[bytes, None]:
         """Yield the reply in runs of whole lines, the first one empty, for at most `seconds`."""
@@ -152,7 +164,7 @@ class Client:
             async with self._start("GET", path, None, query, JSON, seconds) as reply:
                 self._note("GET", reply.status, None)
                 if reply.status >= 300:
-                    raise ApiError(reply.status, await reply.read())
+                    raise _refusal(reply, await reply.read())
                 yield b""
                 unfinished: list[bytes] = []
                 async for chunk in reply.content.iter_any():
@@ -183,13 +195,14 @@ class Client:
             finally:
                 self._note(method, status, started)
             if status < 300:
+                self.quickest_reply = min(self.quickest_reply, time.monotonic() - started)
                 return answer
             # Without Retry-After, a 429 is a verdict (a disruption budget's), not throttling.
-            pause = reply.headers.get("Retry-After", "")
-            if status != 429 or not pause.isdecimal():
+            refusal = _refusal(reply, answer)
+            if status != 429 or refusal.retry_after is None:
                 break
-            await asyncio.sleep(min(int(pause), seconds))
-        raise ApiError(status, answer)
+            await asyncio.sleep(min(refusal.retry_after, seconds))
+        raise refusal
 
     def _start(
         self,
@@ -202,9 +215,9 @@ class Client:
     ) -> "aiohttp.client._RequestContextManager":
         credentials = self.credentials
         url = f"{credentials.server}{quote(path, safe='/:')}"
-        headers = {"Content-Type": content_type}
+        headers = [("Content-Type", content_type), *credentials.impersonation]
         if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
+            headers.append(("Authorization", credentials.authorization))
         return self._session.request(
             method,
             URL(f"{url}?{urlencode(query)}" if query else url, encoded=True),
@@ -214,7 +227,7 @@ class Client:
             server_hostname=credentials.server_name,
             proxy=credentials.proxy,
             allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=seconds, connect=min(seconds * 0.9, 10)),
+            timeout=_timeout(seconds),
         )
 
     def _note(self, method: str, status: int, started: float | None) -> None:
@@ -233,14 +246,20 @@ class Client:
         return NoReply(f"no reply within {seconds:g} s")
 
     async def _renew_credentials(self) -> None:
-        """Tokens rotate: read them again every minute, and soon after a 401."""
+        """Read them again before they expire, or else every minute, and soon after a 401."""
         while True:
             await asyncio.sleep(1)
+            # Short of the end, since a plugin may hand out the same ones until very near it.
+            expiry = self.credentials.expires_at
+            seconds = (expiry - time.time()) * 0.8 if expiry else _CREDENTIALS_SECONDS
             with suppress(TimeoutError):
-                async with asyncio.timeout(_CREDENTIALS_SECONDS):
+                async with asyncio.timeout(seconds):
                     await self._refused.wait()
             self._refused.clear()
             try:
-                self.credentials = await asyncio.to_thread(self._load_credentials)
+                fresh = await asyncio.to_thread(self.credentials.reload or self._load_credentials)
+                if fresh.server != self.credentials.server:
+                    raise CredentialsError("the kubeconfig now names another server")
+                self.credentials = fresh
             except CredentialsError as error:
                 log.warning("keeping the old credentials", error=str(error))

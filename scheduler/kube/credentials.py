@@ -4,11 +4,13 @@ import logging
 import os
 import re
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies_environment
 
 import yaml
 
@@ -27,6 +29,10 @@ class Credentials:
     server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
     namespace: str = "default"
+    impersonation: tuple[tuple[str, str], ...] = ()  # headers
+    expires_at: float | None = None  # in Unix time, if an exec plugin said so
+    # Reads the same context again, whichever is the current one by then.
+    reload: "Callable[[], Credentials] | None" = None
 
 
 def load_credentials(
@@ -35,17 +41,16 @@ def load_credentials(
     """Read the credentials as they are now; call it again for a rotated token. It may block."""
     # The package takes half a second to import, so only the commands that connect pay for it.
     from kubernetes.client import Configuration
-    from kubernetes.client.rest import should_bypass_proxies
     from kubernetes.config import incluster_config
     from kubernetes.config.config_exception import ConfigException
 
     found: Any = Configuration()
-    proxy_from_environment = Configuration(host="https://cluster").proxy
+    found.proxy = None  # so that it holds only the kubeconfig's
     named = kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser()
     files = [path for path in str(named).split(os.pathsep) if Path(path).expanduser().is_file()]
-    namespace = "default"
+    details: dict[str, Any] = {}
     if files:
-        namespace = _read_kubeconfig(files, context, found)
+        details = _read_kubeconfig(files, context, found)
     elif not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
         try:
             incluster_config.load_incluster_config(found)  # type: ignore[no-untyped-call]
@@ -57,14 +62,14 @@ def load_credentials(
             "Pass --kubeconfig, or start one with `berth sandbox`"
         )
 
-    for setting, url in (("server", found.host), ("proxy", found.proxy or "http://none")):
-        if not _is_web_address(url):
-            raise CredentialsError(f"the cluster's {setting} must be an http:// or https:// URL")
+    if not _is_web_address(found.host):
+        raise CredentialsError("the cluster's server must be an http:// or https:// URL")
+    proxy = found.proxy or _proxy_from_environment(found.host)
+    if proxy and not _is_web_address(proxy):
+        raise CredentialsError("the cluster's proxy must be an http:// or https:// URL")
     authorization = found.api_key.get("BearerToken", "").strip()
     if not authorization.isprintable():
         raise CredentialsError("the token holds a line break or another control character")
-    exempt = f"{found.no_proxy or ''},{_LOOPBACK}"
-    direct = found.proxy == proxy_from_environment and should_bypass_proxies(found.host, exempt)
     try:
         paths = (found.ssl_ca_cert, found.cert_file, found.key_file)
         changed = tuple(Path(path).read_bytes() for path in paths if path)
@@ -77,9 +82,20 @@ def load_credentials(
         tls=tls,
         authorization=authorization or None,
         server_name=found.tls_server_name,
-        proxy=None if direct else found.proxy,
-        namespace=namespace,
+        proxy=proxy,
+        **details,
     )
+
+
+def _proxy_from_environment(server: str) -> str | None:
+    """As Go finds it: never ALL_PROXY, never for loopback, and http:// may be left out."""
+    from kubernetes.client.rest import should_bypass_proxies
+
+    proxies = getproxies_environment()
+    proxy = proxies.get(urlsplit(server).scheme)
+    if not proxy or should_bypass_proxies(server, f"{proxies.get('no', '')},{_LOOPBACK}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _is_web_address(text: str) -> bool:
@@ -90,8 +106,8 @@ def _is_web_address(text: str) -> bool:
         return False
 
 
-def _read_kubeconfig(files: list[str], context: str | None, into: Any) -> str:
-    """Fill in a client configuration, and return the context's namespace."""
+def _read_kubeconfig(files: list[str], context: str | None, into: Any) -> dict[str, Any]:
+    """Fill in a client configuration, and return the fields that it has no place for."""
     from kubernetes.config import kube_config
     from kubernetes.config.config_exception import ConfigException
 
@@ -117,7 +133,14 @@ def _read_kubeconfig(files: list[str], context: str | None, into: Any) -> str:
             raise CredentialsError(
                 f"the exec plugin in {named} failed: `kubectl version` shows why"
             )
-        return str(loader.current_context["context"].get("namespace") or "default")
+        chosen, expiry = loader.current_context["context"], getattr(loader, "expiry", None)
+        user = merged.config["users"].get_with_name(chosen.get("user"), safe=True)
+        return {
+            "namespace": str(chosen.get("namespace") or "default"),
+            "impersonation": _impersonation(user.value.get("user") or {}) if user else (),
+            "reload": partial(load_credentials, named, context),
+            "expires_at": expiry and expiry.timestamp(),
+        }
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise CredentialsError(f"{named} is not valid YAML{line}") from None
@@ -135,6 +158,22 @@ def _read_kubeconfig(files: list[str], context: str | None, into: Any) -> str:
         raise CredentialsError(f"{named} is not a usable kubeconfig: {cause}") from None
     finally:
         logging.root.removeFilter(withhold)
+
+
+def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    """The library ignores `as`, which would leave Berth with more rights than were meant."""
+    named = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups")}
+    for key, values in (user.get("as-user-extra") or {}).items():
+        named[f"Extra-{quote(key, safe='')}"] = values
+    headers = tuple(
+        (f"Impersonate-{name}", str(value))
+        for name, values in named.items()
+        for value in values or ()
+        if value
+    )
+    if not all(value.isprintable() for _, value in headers):
+        raise CredentialsError("the user to act as holds a line break or another control character")
+    return headers
 
 
 @lru_cache(maxsize=8)

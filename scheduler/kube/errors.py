@@ -5,6 +5,7 @@ import msgspec
 
 class RequestError(Exception):
     status = 0  # the HTTP status, if there was a reply
+    retry_after: int | None = None  # the seconds that the server asked us to wait
 
     @property
     def may_have_landed(self) -> bool:
@@ -36,13 +37,14 @@ class Status(msgspec.Struct):
 class ApiError(RequestError):
     """The server answered with an error."""
 
-    def __init__(self, status: int, body: bytes) -> None:
+    def __init__(self, status: int, body: bytes, retry_after: str = "") -> None:
         try:
             message = msgspec.json.decode(body, type=Status).message
         except msgspec.DecodeError:
             message = ""  # a proxy's page, not the API server's Status
         super().__init__(message or f"HTTP {status}")
         self.status = status
+        self.retry_after = int(retry_after) if retry_after.isdecimal() else None
 
     @property
     def may_have_landed(self) -> bool:

@@ -12,7 +12,7 @@ import structlog
 
 from scheduler.kube.client import Client, Query
 from scheduler.kube.errors import ApiError, NoReply, RequestError, Status
-from scheduler.kube.listing import pages
+from scheduler.kube.listing import pages, read_page
 from scheduler.objects.meta import ApiObject
 
 T = TypeVar("T", bound=ApiObject)
@@ -98,6 +98,7 @@ class Informer(Generic[T]):
                     self._set_state(current=False)
                 else:
                     self._set_state(current=False, error=error)
+                await asyncio.sleep(min(error.retry_after or 0, self._watch_seconds))
             # Whatever keeps ending the watch at once must not make this a busy loop.
             if time.monotonic() - started > _LAST_RETRY_SECONDS:
                 pause = _FIRST_RETRY_SECONDS
@@ -141,13 +142,17 @@ class Informer(Generic[T]):
     def _handle(self, event: _Event) -> None:
         if event.type == "ERROR":
             raise ApiError(msgspec.json.decode(event.object, type=Status).code, bytes(event.object))
+        self._version = self._apply(event).metadata.resource_version
+
+    def _apply(self, event: _Event) -> ApiObject:
+        """Returns the event's object, or at least its metadata."""
         item = None if event.type == "BOOKMARK" else self._decode(event.object)
         header = item or ApiObject.decode(event.object)
-        self._version = header.metadata.resource_version
         if item and event.type != "DELETED":
             self._update(item)
         elif event.type == "DELETED" and (last := self.known.pop(header.key, None)):
             self._on_delete(item or last)
+        return header
 
     def _update(self, item: T) -> None:
         old = self.known.get(item.key)
@@ -166,3 +171,18 @@ class Informer(Generic[T]):
     def _set_state(self, *, current: bool, error: RequestError | None = None) -> None:
         self.current, self.error = current, error
         self._on_state()
+
+
+class Arrivals(Informer[T]):
+    """Reports each object that comes to match from now on. It lists none and keeps none."""
+
+    async def _list(self) -> None:
+        # With a selector, the server would search all objects to fill even this page.
+        page = await read_page(self._client, self._path, {"limit": 1})
+        self._version = page.metadata.resource_version
+
+    def _apply(self, event: _Event) -> ApiObject:
+        if event.type == "ADDED" and (item := self._decode(event.object)):
+            self._on_update(item)
+            return item
+        return ApiObject.decode(event.object)

@@ -22,7 +22,7 @@ class Slots:
         self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in Urgency]
 
     async def acquire(self, urgency: Urgency) -> None:
-        if self._free:
+        if self._free > 0:
             self._free -= 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -35,13 +35,17 @@ class Slots:
             raise
 
     def release(self) -> None:
+        self.add(1)
+
+    def add(self, count: int) -> None:
+        """Make more slots, or take some away as they come free."""
+        self._free += count
         for line in self._waiting:
-            while line:
+            while line and self._free > 0:
                 turn = line.popleft()
                 if not turn.cancelled():
                     turn.set_result(None)
-                    return
-        self._free += 1
+                    self._free -= 1
 
 
 class RateLimit:

@@ -1,6 +1,7 @@
 """A list, read page by page."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncGenerator
 
 import msgspec
 
@@ -24,16 +25,23 @@ class Page(msgspec.Struct):
 _pages = msgspec.json.Decoder(Page)
 
 
-async def pages(client: Client, path: str, selectors: Query) -> AsyncIterator[Page]:
-    """At least one page, even of an empty list."""
+async def pages(client: Client, path: str, selectors: Query) -> AsyncGenerator[Page, None]:
+    """At least one page, even of an empty list. The server makes the next while we read one."""
     query = {**selectors, "limit": _PAGE_SIZE}
-    while True:
-        body = await client.request("GET", path, query=query)
+    page = await read_page(client, path, query)
+    while token := page.metadata.next_page:
+        coming = asyncio.create_task(read_page(client, path, query | {"continue": token}))
         try:
-            page = _pages.decode(body)
-        except msgspec.DecodeError:
-            raise NoReply("the reply is not a Kubernetes list") from None
-        yield page
-        if not page.metadata.next_page:
-            return
-        query["continue"] = page.metadata.next_page
+            await asyncio.sleep(0)  # for the request to leave
+            yield page
+            page = await coming
+        finally:
+            coming.cancel()
+    yield page
+
+
+async def read_page(client: Client, path: str, query: Query) -> Page:
+    try:
+        return _pages.decode(await client.request("GET", path, query=query))
+    except msgspec.DecodeError:
+        raise NoReply("the reply is not a Kubernetes list") from None

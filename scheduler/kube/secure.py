@@ -13,7 +13,6 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from scheduler.kube.certificates import Authority
 from scheduler.kube.client import Client
 from scheduler.kube.errors import RequestError
 
@@ -35,6 +34,8 @@ def tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext:
 
 
 def _self_signed() -> ssl.SSLContext:
+    from scheduler.kube.certificates import Authority  # slow to import, and seldom needed
+
     pair = Authority().issue("berth")
     return from_pem(pair.certificate + pair.key)
 

@@ -14,19 +14,14 @@ from scheduler.framework.plugin import permit_seconds, permit_timeout
 from scheduler.framework.statuses import SKIP, UNSCHEDULABLE, PluginError, Rejection, Skip
 from scheduler.kube.client import Client
 from scheduler.service.extenders import ExtenderClient
-from scheduler.service.inbox import Inbox
 from scheduler.service.metrics import MeteredStopwatch, Metrics
 from scheduler.service.posting import Posting
 from scheduler.service.tasks import Tasks
+from scheduler.service.window import Window
 
 Failure = Rejection | Exception
 # Is told how each binding cycle ended: with a failure, or with None if the pod is bound.
 OutcomeHandler = Callable[[Bind, Failure | None, MeteredStopwatch], None]
-
-# Deciding stops at the first number of binds under way and resumes at the second, so that
-# decisions stay fresh and come in runs, which is quicker than one at a time.
-_FULL, _RESUME = 64, 40
-_BURST = 16
 
 log = structlog.get_logger()
 
@@ -46,24 +41,22 @@ class Binder:
         self,
         client: Client,
         state: State,
-        inbox: Inbox,
+        window: Window,
         metrics: Metrics,
         extenders: ExtenderClient,
         on_outcome: OutcomeHandler,
     ) -> None:
         self.tasks = Tasks()
-        self.is_full = False
-        self._client, self._state, self._inbox = client, state, inbox
+        self._client, self._state = client, state
+        self._window = (
+            window  # holds the cycles that have yet to start or post, not those that wait
+        )
         self._metrics, self._extenders, self._on_outcome = metrics, extenders, on_outcome
         self._cycles: dict[str, _Cycle] = {}
-        self._busy = 0  # cycles that have yet to start, or are posting; not those that wait
-
-    def in_burst(self) -> bool:
-        return self._busy >= _BURST
 
     def start(self, plan: Bind, watch: MeteredStopwatch) -> None:
         cycle = self._cycles[plan.pod.uid] = _Cycle(plan, watch, Posting(self._client, self._state))
-        self._count(+1)
+        self._window.enter(plan.pod)
         self.tasks.start(self._run(cycle))
 
     def call_off(self, uid: str, why: str) -> bool:
@@ -81,7 +74,7 @@ class Binder:
 
     async def _run(self, cycle: _Cycle) -> None:
         plan, api = cycle.plan, cycle.api
-        self._count(-1)
+        self._window.leave(plan.pod)
         cycle.watch.resume()
         failure: Failure | None
         try:
@@ -102,18 +95,19 @@ class Binder:
 
     async def _wait_then_bind(self, cycle: _Cycle) -> Failure | None:
         profile = cycle.plan.profile
-        if rejection := await self._permit(cycle):
+        if profile.permit and (rejection := await self._permit(cycle)):
             return rejection
+        cycle.watch.point("Permit")
         if rejection := await _run_point(cycle, "PreBind", profile.pre_bind, "pre_bind"):
             return rejection
         if cycle.called_off:
             return cycle.called_off
         cycle.is_posting = True
-        self._count(+1)
+        self._window.enter(cycle.plan.pod)
         try:
             return await self._bind(cycle)
         finally:
-            self._count(-1)
+            self._window.leave(cycle.plan.pod)
 
     async def _permit(self, cycle: _Cycle) -> Rejection | None:
         """All the plugins wait side by side, and the first no ends the wait."""
@@ -121,16 +115,15 @@ class Binder:
         rejection, result, started = None, "Error", time.monotonic()
         waits = [asyncio.create_task(_ask_permit(cycle, plugin)) for plugin in plugins]
         try:
-            for answer in asyncio.as_completed(waits) if waits else ():
+            for answer in asyncio.as_completed(waits):
                 if rejection := await answer:
+                    watch.point("Permit", UNSCHEDULABLE)
                     break
             result = UNSCHEDULABLE if rejection else "Success"
-            watch.point("Permit", result)
         finally:
             for wait in waits:
                 wait.cancel()
-            if waits:
-                self._metrics.permit_seconds(result).observe(time.monotonic() - started)
+            self._metrics.permit_seconds(result).observe(time.monotonic() - started)
         return rejection
 
     async def _bind(self, cycle: _Cycle) -> Rejection | None:
@@ -150,14 +143,6 @@ class Binder:
                 watch.point("Bind", UNSCHEDULABLE if answer else "Success")
                 return answer
         raise PluginError("every Bind plugin skipped the pod")
-
-    def _count(self, change: int) -> None:
-        self._busy += change
-        if self._busy >= _FULL:
-            self.is_full = True
-        elif self.is_full and self._busy <= _RESUME:
-            self.is_full = False
-            self._inbox.ring()
 
 
 def _interrupt(cycle: _Cycle, why: Failure) -> None:

@@ -20,6 +20,7 @@ from scheduler.service.tasks import Tasks
 
 _BUFFER = 100_000
 _IN_FLIGHT = 56
+_ROUND_SECONDS = 0.02
 _PATIENCE_SECONDS = 20.0
 _SERIES_KEPT = 20_000
 _SERIES_SECONDS = 360.0  # a series is brought up to date no more often than this
@@ -42,7 +43,6 @@ class Events:
         self._host = socket.gethostname()
         self._buffer: deque[_Event] = deque()
         self._filled = asyncio.Event()
-        self._lanes = asyncio.Semaphore(_IN_FLIGHT)
         self._series: OrderedDict[str, tuple[str, _Event]] = OrderedDict()  # by UID: the last note
         self._sending = Tasks()
 
@@ -90,17 +90,21 @@ class Events:
     async def run(self) -> None:
         while True:
             await self._filled.wait()
+            if self._is_due():
+                for _ in range(min(len(self._buffer), _IN_FLIGHT - len(self._sending))):
+                    self._sending.start(self._drain())
+            await asyncio.sleep(_ROUND_SECONDS)
             if not self._buffer:
                 self._filled.clear()
-                continue
-            overdue = time.monotonic() - self._buffer[0].queued_at > _PATIENCE_SECONDS
-            if self._in_burst() and not overdue:
-                await asyncio.sleep(0.05)
-                continue
-            event = self._buffer.popleft()
-            await self._lanes.acquire()
-            sending = self._sending.start(self._send(event))
-            sending.add_done_callback(lambda _: self._lanes.release())
+
+    def _is_due(self) -> bool:
+        return bool(self._buffer) and (
+            not self._in_burst() or time.monotonic() - self._buffer[0].queued_at > _PATIENCE_SECONDS
+        )
+
+    async def _drain(self) -> None:
+        while self._is_due():
+            await self._send(self._buffer.popleft())
 
     def _enqueue(self, event: _Event) -> None:
         if len(self._buffer) < _BUFFER:

@@ -29,8 +29,8 @@ log = structlog.get_logger()
 class ExtenderClient:
     """An async context manager. Entering raises CredentialsError if a certificate is unusable."""
 
-    def __init__(self, config: Config) -> None:
-        self.may_write: Callable[[], bool] = lambda: True  # asked just before a bind leaves
+    def __init__(self, config: Config, may_write: Callable[[], bool] = lambda: True) -> None:
+        self._may_write = may_write  # asked just before a bind leaves
         self._servers: dict[object, tuple[HttpExtender, Client]] = {
             each: (each, Client(partial(_credentials, each))) for each in config.extenders
         }
@@ -39,7 +39,7 @@ class ExtenderClient:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as exits:
             for _, client in self._servers.values():
-                client.may_write = lambda: self.may_write()
+                client.may_write = self._may_write
                 await exits.enter_async_context(client)
             self._exits = exits.pop_all()
         return self

@@ -1,20 +1,14 @@
 """kube-scheduler's metric families, with its labels and buckets, and Berth's own."""
 
 from collections import Counter as Tally
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from random import random
 from time import perf_counter
 from typing import Any
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-)
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -24,6 +18,7 @@ from scheduler.engine.gangs.placer import OUTCOMES, STATES
 from scheduler.engine.plans import Bind
 from scheduler.framework.stopwatch import Stopwatch
 from scheduler.service.inbox import TURN_SECONDS
+from scheduler.service.series import Family, Series
 
 _TIMED_SHARE = 0.1  # of cycles, in which each plugin is timed, as upstream does
 _EVALUATING_POINTS = ("PreFilter", "Filter", "PreScore", "Score")
@@ -46,7 +41,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.evaluations = Tally[tuple[str, str, str]]()  # too hot for a locked counter
+        self.evaluations = defaultdict[tuple[str, str, str], int](int)
         attempt, tiny = _geometric(0.001, 2, 15), _geometric(0.0001, 2, 12)
         long = _geometric(0.01, 2, 20)
 
@@ -155,13 +150,12 @@ class Metrics:
         self._requests(status or "<error>", host, method).inc()
         self._request_seconds(host, method).observe(seconds)
 
-    def _family(self, name: str, text: str, labels: str = "", buckets: Any = None) -> Any:
-        family: Counter | Histogram
-        if buckets:
-            family = Histogram(name, text, labels.split(), registry=self.registry, buckets=buckets)
-        else:
-            family = Counter(name, text, labels.split(), registry=self.registry)
-        return cache(family.labels) if labels else lambda: family
+    def _family(
+        self, name: str, text: str, labels: str = "", buckets: Sequence[float] = ()
+    ) -> Callable[..., Series]:
+        family = Family(name, text, labels.split(), buckets)
+        self.registry.register(family)
+        return cache(family.series)
 
 
 class EngineCollector(Collector):
@@ -256,6 +250,6 @@ class MeteredStopwatch(Stopwatch):
             self._plugin_started = perf_counter()
 
     def point(self, point: str, status: str = "Success") -> None:
-        seconds = perf_counter() - self._point_started
-        self._metrics.point_seconds(point, status, self._profile).observe(seconds)
-        self.resume()
+        now = perf_counter()
+        self._metrics.point_seconds(point, status, self._profile).observe(now - self._point_started)
+        self._point_started = self._plugin_started = now

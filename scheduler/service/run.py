@@ -48,6 +48,7 @@ async def run(config: Config, options: Options) -> None:
     # The model is large and holds no cycles, so collecting at the usual pace would only cost.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    gc.enable()
 
     metrics, connection = Metrics(), config.client_connection
     async with AsyncExitStack() as exits:
@@ -58,12 +59,13 @@ async def run(config: Config, options: Options) -> None:
         client.observer = partial(metrics.requested, server)
         version = await _server_version(client, server)
 
-        extenders = await exits.enter_async_context(ExtenderClient(config))
+        extenders = ExtenderClient(config, lambda: client.may_write())
+        await exits.enter_async_context(extenders)
         scheduler = Scheduler(config, options, client, extenders, metrics)
         election = None
         if config.leader_election.leader_elect:
             election = Election(client, config.leader_election, scheduler.set_leading)
-            client.may_write = extenders.may_write = election.holds
+            client.may_write = election.holds
         pages = partial(endpoints, config, metrics, partial(_problems, scheduler, election))
         await serve(pages, options, client, exits)
 
@@ -80,6 +82,7 @@ async def run(config: Config, options: Options) -> None:
             scheduler.set_leading(True)
         background.start(scheduler.watches.run())
         background.start(scheduler.events.run())
+        background.start(scheduler.window.run())
         background.start(scheduler.run())
         names = list(config.profiles)
         background.start(

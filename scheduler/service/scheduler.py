@@ -1,5 +1,6 @@
 """The loop: apply events, take the next pod through the engine, and carry out its plan."""
 
+import logging
 import time
 from functools import partial
 from math import inf
@@ -25,6 +26,7 @@ from scheduler.service.metrics import EngineCollector, MeteredStopwatch, Metrics
 from scheduler.service.options import Options
 from scheduler.service.plugins import PluginCollector, Refreshes
 from scheduler.service.watches import Watches
+from scheduler.service.window import Window
 
 log = structlog.get_logger()
 
@@ -41,19 +43,20 @@ class Scheduler:
         self.leading = False
         self.stopping = False
         self._term = 0  # counts the changes of `leading`
+        self._tells_story = log.is_enabled_for(logging.DEBUG)
         self._client, self._extenders, self._metrics = client, extenders, metrics
         timing = Timing(config.initial_backoff, config.max_backoff, options.sweep_seconds)
         self.engine = Engine(config.profiles, timing, seed=options.seed, on_move=self._moved)
         self.engine.queue.gate_stopwatch = self._gate_stopwatch
         state, inbox = self.engine.state, Inbox()
         self._inbox = inbox
-        self.binder = Binder(client, state, inbox, metrics, extenders, self._bind_ended)
+        self.window = Window(client, config.client_connection.qps, inbox.ring)
+        self.binder = Binder(client, state, self.window, metrics, extenders, self._bind_ended)
         self.watches = Watches(
             client, state, config.profiles, inbox, metrics, options.watch_seconds, self._gone
         )
         self.watches.informers[Pod].keep_json = any(e.reads_victims for e in config.extenders)
-        extenders.may_write = lambda: client.may_write()
-        self.events = Events(client, metrics, self.binder.in_burst)
+        self.events = Events(client, metrics, self.window.in_burst)
         self.conditions = Conditions(client, state)
         self.evictions = Evictions(
             client, self.engine, inbox, self.events, metrics, self.binder.call_off
@@ -79,7 +82,7 @@ class Scheduler:
             turn_ends = time.monotonic() + TURN_SECONDS
             inbox.deliver(turn_ends)
             while self._may_decide() and engine.due_at() <= (now := time.monotonic()) < turn_ends:
-                if entry := engine.pop(now):
+                if (entry := engine.pop(now)) and not self._sits_out(entry, now):
                     term = self._term
                     await self._attempt(entry, now)
                     if term != self._term:  # another replica may have led while it was paused
@@ -95,7 +98,11 @@ class Scheduler:
     def _may_decide(self) -> bool:
         up_to_date = self.watches.current and not self._inbox
         in_charge = self.leading and not self.stopping and self._client.may_write()
-        return up_to_date and in_charge and not self.binder.is_full
+        return up_to_date and in_charge and not self.window.is_full
+
+    def _sits_out(self, entry: Entry, now: float) -> bool:
+        until = self.window.closed_until(entry.pod.namespace, now)
+        return until > now and self.engine.postpone(entry, until, "BindsOverdue", now)
 
     async def _attempt(self, entry: Entry, now: float) -> None:
         watch = MeteredStopwatch(self._metrics, entry.profile.name)
@@ -110,7 +117,8 @@ class Scheduler:
             if plan.victims:
                 self.evictions.start(plan)
         else:
-            log.debug("assumed", pod=plan.pod.key, node=plan.node)
+            if self._tells_story:
+                log.debug("assumed", pod=plan.pod.key, node=plan.node)
             self.binder.start(plan, watch)
 
     def _bind_ended(self, plan: Bind, failure: Failure | None, watch: MeteredStopwatch) -> None:
@@ -158,6 +166,8 @@ class Scheduler:
     def _moved(self, entry: Entry, event: str) -> None:
         if self.leading:
             self._metrics.moved(entry, event)
+        if not self._tells_story:
+            return
         details: dict[str, object] = {}
         if entry.place is Place.BACKOFF:
             details["seconds"] = round(entry.not_before - time.monotonic(), 1)

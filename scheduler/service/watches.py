@@ -12,7 +12,7 @@ from scheduler.cluster.model import OPTIONAL_KINDS, REQUIRED_KINDS
 from scheduler.engine.daemons import DaemonRoom
 from scheduler.engine.state import State
 from scheduler.kube.client import Client, Query
-from scheduler.kube.informer import Informer
+from scheduler.kube.informer import Arrivals, Informer
 from scheduler.kube.listing import UNFINISHED
 from scheduler.objects.daemons import DaemonSet
 from scheduler.objects.gangs import SUCCEEDED_MEMBERS, PodGroup, SucceededMember
@@ -24,7 +24,12 @@ from scheduler.service.metrics import Metrics
 
 _OPTIONAL: tuple[type[ApiObject], ...] = (DaemonSet, *OPTIONAL_KINDS)
 _KINDS: tuple[type[ApiObject], ...] = (SucceededMember, *REQUIRED_KINDS, *_OPTIONAL)
-_SELECTORS: dict[type[ApiObject], Query] = {Pod: UNFINISHED, SucceededMember: SUCCEEDED_MEMBERS}
+# Succeeded pods take no room, so the server's cache is fresh enough. A consistent list of them
+# could make it read every pod from etcd once more.
+_SELECTORS: dict[type[ApiObject], Query] = {
+    Pod: UNFINISHED,
+    SucceededMember: SUCCEEDED_MEMBERS | {"resourceVersion": "0"},
+}
 _NOT_OFFERED = (403, 404)
 # What a kubelet says when it disagrees with the scheduler, beside OutOf<resource>.
 _ADMISSION_REASONS = ("NodeAffinity", "NodePorts", "TaintToleration", "UnexpectedAdmissionError")
@@ -135,17 +140,13 @@ async def count_kubelet_rejections(
     client: Client, names: Collection[str], metrics: Metrics, leading: Callable[[], bool]
 ) -> None:
     """A kubelet fails a pod that it has no room for, as when two schedulers took the last slot."""
-    counted: set[str] = set()
 
     def note(pod: Pod) -> None:
         reason = pod.status.reason
         refused = reason.startswith("OutOf") or reason in _ADMISSION_REASONS
-        if refused and pod.spec.scheduler_name in names and pod.uid not in counted:
-            counted.add(pod.uid)
-            if informer.current and leading():  # the first list is history
-                metrics.kubelet_rejections(reason).inc()
-                log.warning("the kubelet rejected a pod", pod=pod.key, reason=reason)
+        if refused and pod.spec.scheduler_name in names and leading():
+            metrics.kubelet_rejections(reason).inc()
+            log.warning("the kubelet rejected a pod", pod=pod.key, reason=reason)
 
     failed = {"fieldSelector": "status.phase=Failed"}
-    informer = Informer(client, Pod, note, lambda pod: counted.discard(pod.uid), selectors=failed)
-    await informer.run()
+    await Arrivals(client, Pod, note, lambda _: None, selectors=failed).run()

@@ -64,8 +64,7 @@ class Call:
             return await self.fetch()
         async with self._send() as reply:
             self.status = reply.status
-            response = web.StreamResponse(status=reply.status, headers=_passed_on(reply))
-            await response.prepare(self._request)
+            response = await self.begin(status=reply.status, headers=_passed_on(reply))
             async for chunk in reply.content.iter_any():
                 for piece in pieces(chunk):
                     await self.unless_silenced()
@@ -73,6 +72,12 @@ class Call:
                     await asyncio.sleep(0)
             await self.unless_silenced()
             return response
+
+    async def begin(self, **head):
+        """A response whose body is yet to be written."""
+        response = web.StreamResponse(**head)
+        await response.prepare(self._request)
+        return response
 
     async def unless_silenced(self):
         if self._transport in self._proxy.silenced:

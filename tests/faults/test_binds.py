@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.sandbox import manifests
 from scheduler.sandbox.processes import free_port
 from scheduler.testing import make_node, make_pod
 from tests.faults.proxy import BINDINGS, POD_WATCH, Hold, answer, lose_reply, lose_request
@@ -53,6 +54,28 @@ def test_a_late_reply_holds_the_room_and_no_other_pod(sandbox, proxy, one_slot):
     assert sandbox.wait_until_bound("tiny") == "a"
     late.release()
     assert sandbox.wait_until_bound("first") == "a"
+
+
+def test_binds_that_hang_in_one_namespace_stop_no_other(sandbox, proxy):
+    """There are more of them than any limit allows, and they are first in line."""
+    count, webhook = 450, Hold()
+    sandbox.create_many([make_node("a", cpu=1, pods=500), manifests.namespace("slow")])
+    sandbox.create_many(
+        make_pod(f"hung-{n}", namespace="slow", priorityClassName="system-node-critical")
+        for n in range(count)
+    )
+    sandbox.create_many(make_pod(f"web-{n}") for n in range(10))
+    hung = proxy.on("POST .*/slow/.*/binding", webhook)
+    berth = start_behind(sandbox, proxy)
+
+    sandbox.wait_for(lambda: len(logged(berth, "bound")) == 10)
+    assert not any(call.status for call in hung.calls)
+    assert len({call.line for call in hung.calls}) < 200
+    assert logged(berth, "binds hang; holding back the namespace's pods", namespace="slow")
+
+    webhook.release()
+    sandbox.wait_for(lambda: len(logged(berth, "bound")) == count + 10)
+    assert berth.metric("scheduler_pod_scheduling_attempts_sum") < count + 200
 
 
 def test_a_bind_held_up_on_its_way_cannot_land_once_its_room_is_given_away(

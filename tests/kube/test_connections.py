@@ -4,6 +4,8 @@ import asyncio
 import json
 import socket
 import ssl
+import time
+from base64 import b64decode
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -12,11 +14,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from structlog.testing import capture_logs
 
 from scheduler.kube.certificates import KeyPair
 from scheduler.kube.client import MERGE_PATCH
 from scheduler.kube.errors import ApiError, NotSent
-from scheduler.kube.informer import Informer
+from scheduler.kube.informer import Arrivals, Informer
 from scheduler.kube.limits import RateLimit, Urgency
 from scheduler.objects.pods import Pod
 from scheduler.sandbox import manifests
@@ -38,6 +41,89 @@ def test_a_rotated_token_is_picked_up(sandbox, proxy, connect, tmp_path):
     assert not works(sandbox, client)
     token.write_text(json.loads(sandbox.kubeconfig.read_text())["users"][0]["user"]["token"] + "\n")
     sandbox.wait_for(lambda: works(sandbox, client), timeout=30)
+
+
+def _user_of(kubeconfig):
+    return json.loads(kubeconfig.read_text())["users"][0]["user"]
+
+
+def _with_user(kubeconfig, user, path):
+    document = json.loads(kubeconfig.read_text())
+    document["users"][0]["user"] = user
+    path.write_text(json.dumps(document))
+    return path
+
+
+def whoami(sandbox, client):
+    path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+    return json.loads(sandbox.run(client.request("POST", path, {})))["status"]["userInfo"]
+
+
+@pytest.mark.parametrize("kind", ["token", "certificate"])
+def test_an_exec_plugin_is_asked_again_when_its_answer_expires(sandbox, connect, tmp_path, kind):
+    reply, version = tmp_path / "reply", "client.authentication.k8s.io/v1"
+
+    def hand_out(name, seconds):
+        if kind == "token":
+            sandbox.create(
+                {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}
+            )
+            status = _user_of(sandbox.kubeconfig_for(service_account=name))
+        else:
+            user = _user_of(sandbox.kubeconfig_for(name))
+            status = {
+                f"client{part.title()}Data": b64decode(user[f"client-{part}-data"]).decode()
+                for part in ("certificate", "key")
+            }
+        expiry = datetime.now(UTC) + timedelta(seconds=seconds)
+        status["expirationTimestamp"] = expiry.strftime("%Y-%m-%dT%H:%M:%SZ")
+        credential = {"apiVersion": version, "kind": "ExecCredential", "status": status}
+        (tmp_path / "next").write_text(json.dumps(credential))
+        (tmp_path / "next").replace(reply)
+
+    hand_out("first", 2)
+    plugin = {"apiVersion": version, "command": "cat", "args": [str(reply)]}
+    client = connect(_with_user(sandbox.kubeconfig, {"exec": plugin}, tmp_path / "config"))
+    assert whoami(sandbox, client)["username"].endswith("first")
+    hand_out("second", 3600)  # the server still accepts the first, so no 401 helps
+    sandbox.wait_for(lambda: whoami(sandbox, client)["username"].endswith("second"), timeout=30)
+
+
+def test_the_kubeconfigs_impersonation_is_followed(sandbox, connect, tmp_path):
+    acting = {"as": "ann", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": {"x/y": ["z"]}}
+    user = _user_of(sandbox.kubeconfig) | acting
+    found = whoami(sandbox, connect(_with_user(sandbox.kubeconfig, user, tmp_path / "config")))
+    assert found == {
+        "username": "ann",
+        "uid": "7",
+        "groups": ["a", "b", "system:authenticated"],
+        "extra": {"x/y": ["z"]},
+    }
+
+
+def test_switching_the_current_context_does_not_move_a_client(sandbox, proxy, connect):
+    path = proxy.kubeconfig(user={"token": "expired"})
+    client = connect(path)
+    document = json.loads(path.read_text())
+    document["users"][0]["user"] = _user_of(sandbox.kubeconfig)
+    other = json.loads(sandbox.kubeconfig.read_text())["clusters"][0] | {"name": "other"}
+    document["clusters"].append(other)
+    context = document["contexts"][0]["context"] | {"cluster": "other"}
+    document["contexts"].append({"name": "other", "context": context})
+    path.write_text(json.dumps(document | {"current-context": "other"}))
+
+    sandbox.wait_for(lambda: works(sandbox, client), timeout=30)
+    assert client.credentials.server == proxy.server
+
+
+def test_a_kubeconfig_that_names_a_new_server_does_not_move_a_client(sandbox, proxy, connect):
+    path = proxy.kubeconfig(user={"token": "expired"})
+    client = connect(path)
+    path.write_text(sandbox.kubeconfig.read_text())
+    with capture_logs() as logs:
+        assert not works(sandbox, client)
+        sandbox.wait_for(lambda: any("another server" in e.get("error", "") for e in logs))
+    assert client.credentials.server == proxy.server
 
 
 def _old_authority(host):
@@ -154,6 +240,50 @@ def test_an_expired_continue_token_starts_the_list_again(sandbox, proxy, follow)
     informer, _, _ = follow()
     sandbox.wait_for(lambda: informer.current)
     assert (len(expired.calls), len(informer.known)) == (1, 2)
+
+
+def test_a_throttled_watch_waits_as_long_as_it_is_told(sandbox, proxy, follow):
+    times = []
+
+    async def throttle(call):
+        times.append(time.monotonic())
+        return await answer(429, headers={"Retry-After": "1"})(call)
+
+    proxy.on("GET .*watch=", throttle, times=2)
+    informer, _, _ = follow()
+    sandbox.wait_for(lambda: informer.current)
+    assert times[1] - times[0] > 0.99
+
+
+def test_a_quiet_watch_resumes_from_its_bookmark(sandbox, proxy, connect, in_background):
+    """The server sends one shortly before it ends a watch."""
+    watches = proxy.on("GET .*watch=")
+    client = connect(proxy.kubeconfig())
+    informer = Informer(client, Pod, print, print, namespace="kube-public", watch_seconds=5)
+    in_background(informer.run())
+    sandbox.wait_for(lambda: informer.current)
+    elsewhere = sandbox.create(manifests.pod("elsewhere"))["metadata"]["resourceVersion"]
+
+    sandbox.wait_for(lambda: int(watches.calls[-1].query["resourceVersion"]) >= int(elsewhere))
+    assert not informer.known
+
+
+def test_arrivals_are_the_objects_that_come_to_match(sandbox, connect, in_background):
+    def label(name, **labels):
+        sandbox.patch("Pod", name, {"metadata": {"labels": labels}}, "arrivals")
+
+    sandbox.create(manifests.namespace("arrivals"))
+    sandbox.create_many(manifests.pod(name, namespace="arrivals") for name in ("old", "a", "b"))
+    label("old", chosen="yes")
+    client, came = connect(sandbox.kubeconfig), []
+    arrivals = Arrivals(client, Pod, came.append, print, selectors={"labelSelector": "chosen"})
+    in_background(arrivals.run())
+    sandbox.wait_for(lambda: arrivals.current)
+    for name in ("old", "a", "a", "b"):
+        label(name, chosen=str(time.time_ns()))
+
+    sandbox.wait_for(lambda: came and came[-1].name == "b")
+    assert [pod.name for pod in came] == ["a", "b"]
 
 
 def test_an_error_event_in_a_good_stream_leads_to_a_relist(sandbox, proxy, follow):

@@ -1,6 +1,7 @@
 """A kubeconfig that cannot be used gets one line, which never quotes a secret."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -45,11 +46,12 @@ BROKEN = {
     "no such cluster": (kubeconfig(clusters=[]), "incomplete"),
     "no scheme": (kubeconfig({"server": "cluster.example:6443"}), "server must be"),
     "a bad port": (kubeconfig({"server": f"https://me:{SECRET}"}), "server must be"),
-    "an open bracket": (kubeconfig({"server": "https://[::1"}), "not a usable kubeconfig"),
+    "an open bracket": (kubeconfig({"server": "https://[::1"}), "server must be"),
     "a SOCKS proxy": (kubeconfig({"proxy-url": f"socks5://a:{SECRET}@b"}), "proxy must be"),
     "a missing file": (kubeconfig({"certificate-authority": "ca.crt"}), "ca.crt"),
     "not a certificate": (kubeconfig({"certificate-authority-data": "YWJj"}), "certificates"),
     "a wrapped token": (kubeconfig(user={"token": f"{SECRET}\n{SECRET}"}), "line break"),
+    "a wrapped user": (kubeconfig(user={"token": SECRET, "as": "a\nb"}), "line break"),
     "no such plugin": (kubeconfig(user=plugin("no-such-plugin")), "exec plugin"),
     "a failing plugin": (
         kubeconfig(user=plugin(sys.executable, "-c", f"raise SystemExit('{SECRET}')")),
@@ -94,3 +96,19 @@ def test_the_environments_proxy_is_used_unless_exempt(load, monkeypatch, server,
         monkeypatch.setenv(name.upper(), value)
     proxy = load(kubeconfig({"server": server})).proxy
     assert proxy == ("http://proxy.example:3128" if proxied else None)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "server", "proxy"),
+    [
+        ("HTTPS_PROXY", "proxy.example:3128", "cluster.example", "http://proxy.example:3128"),
+        ("HTTPS_PROXY", "socks5://proxy.example", "127.0.0.1", None),
+        ("ALL_PROXY", "socks5://proxy.example", "cluster.example", None),
+        ("HTTP_PROXY", "http://proxy.example", "cluster.example", None),
+    ],
+)
+def test_the_environment_is_read_as_kubectl_reads_it(load, monkeypatch, name, value, server, proxy):
+    for each in [each for each in os.environ if each.lower().endswith("_proxy")]:
+        monkeypatch.delenv(each)
+    monkeypatch.setenv(name, value)
+    assert load(kubeconfig({"server": f"https://{server}"})).proxy == proxy
