@@ -10,10 +10,11 @@ from pathlib import Path
 
 from scheduler.sandbox.errors import SandboxError
 
-# Waits for its input to close, which the kernel sees to however the owner ends. It then removes
-# the folder and kills its own process group, which every child has joined. The second rm takes
-# what a child wrote during the first.
-_WATCHDOG = """trap '' HUP INT TERM; read -r _; rm -rf "$1" || rm -rf "$1"; kill -s KILL 0"""
+# Waits for its input to close, which the kernel sees to however the owner ends. It then kills the
+# children's process group and removes the folder. The second rm takes a dying child's last write.
+_WATCHDOG = (
+    """trap '' HUP INT TERM; read -r _; kill -s KILL -- "-$2"; rm -rf "$1" || rm -rf "$1" """
+)
 
 
 def free_port() -> int:
@@ -67,13 +68,8 @@ class Workspace:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="berth-"))
         self._processes: list[Process] = []
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "berth-watchdog", self.folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            process_group=0,
-        )
+        self._group = _shell("read -r _")  # only founds the process group that children join
+        self._watchdog = _shell(_WATCHDOG, self.folder, str(self._group.pid))
 
     def start(
         self,
@@ -91,7 +87,7 @@ class Workspace:
                 stderr=subprocess.STDOUT,
                 cwd=cwd,
                 env={**os.environ, **(env or {})},
-                process_group=self._watchdog.pid,
+                process_group=self._group.pid,
             )
         self._processes.append(Process(name, popen, log_path))
         return self._processes[-1]
@@ -100,3 +96,15 @@ class Workspace:
         for process in reversed(self._processes):
             process.kill()
         self._watchdog.communicate()
+        self._group.communicate()
+
+
+def _shell(script: str, *arguments: str | Path) -> subprocess.Popen[bytes]:
+    """Starts it in a process group of its own, with an input that closes when this process ends."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", script, "berth-sandbox", *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        process_group=0,
+    )
