@@ -10,7 +10,7 @@ die() { echo "kind.sh: $*" >&2; exit 1; }
 
 case $* in "" | --no-install) ;; *) die "usage: kind.sh [--no-install]" ;; esac
 for tool in docker kind kubectl helm; do
-    command -v "$tool" >/dev/null || die "$tool is not installed"
+    command -v "$tool" >/dev/null || die "install $tool, or try 'make demo', which needs no $tool"
 done
 arch=$(docker version --format '{{.Server.Arch}}' 2>/dev/null) || die "Docker is not running"
 case $(kind version) in

@@ -11,7 +11,7 @@ import structlog
 from numpy.typing import NDArray
 
 from scheduler.api import views
-from scheduler.api.checks import HOOKS, LoadError, check, place_of, raised
+from scheduler.api.checks import HOOKS, SETTINGS, LoadError, check, place_of, raised
 from scheduler.api.plugin import Plugin, PluginArgs
 from scheduler.cluster.columns import Floats
 from scheduler.cluster.model import Cluster
@@ -62,7 +62,7 @@ class Adapter(framework.Plugin):
             self.permit_seconds = plugin.permit_seconds
         except Exception as error:
             raise raised(error, place_of(self.kind).rpartition(":")[0]) from error
-        for setting in ("refresh_seconds", "permit_seconds"):
+        for setting in SETTINGS:
             if not (isinstance(seconds := getattr(self, setting), int | float) and seconds > 0):
                 raise LoadError(place_of(self.kind), f"{self.name}.{setting} must be above 0")
 

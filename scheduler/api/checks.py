@@ -12,7 +12,7 @@ from scheduler.config import ConfigError
 HOOKS: dict[str, Callable[..., Any]] = {
     name: hook for name, hook in vars(Hooks).items() if not name.startswith("_")
 }
-_SETTINGS = ("refresh_seconds", "permit_seconds")
+SETTINGS = ("refresh_seconds", "permit_seconds")
 
 
 class LoadError(ConfigError):
@@ -51,10 +51,7 @@ def _faults(kind: type[Plugin]) -> Iterator[tuple[object, str]]:
         if cause := _misdeclared(kind, name):
             yield method if callable(method) else kind, f".{name} {cause}"
     if not defined.keys() - {"refresh", "metrics", "normalize_score", "unreserve"}:
-        yield (
-            kind,
-            " decides nothing: define a hook, such as filter or score",
-        )
+        yield kind, " decides nothing: define a hook, such as filter or score"
     for name in ("filter", "score"):
         if name in defined and f"{name}_node" in defined:
             yield kind, f" defines both {name} and {name}_node; keep one"
@@ -68,10 +65,10 @@ def _faults(kind: type[Plugin]) -> Iterator[tuple[object, str]]:
 
 def _misspellings(kind: type[Plugin]) -> Iterator[tuple[object, str]]:
     for name in dir(kind):
-        if name.startswith("_") or name in HOOKS or name in _SETTINGS:
+        if name.startswith("_") or name in HOOKS or name in SETTINGS:
             continue
         member = getattr(kind, name, None)
-        known, likeness = (HOOKS, 0.8) if inspect.isroutine(member) else (_SETTINGS, 0.9)
+        known, likeness = (HOOKS, 0.8) if inspect.isroutine(member) else (SETTINGS, 0.9)
         if nearest := get_close_matches(name.lower(), known, n=1, cutoff=likeness):
             advice = f"did you mean {nearest[0]}? If not, start its name with _"
             yield member if callable(member) else kind, f".{name} is never used by Berth; {advice}"

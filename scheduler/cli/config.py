@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from scheduler.cli.inputs import plugins_option, read_config
+from scheduler.cli.inputs import plugins_option, print_remarks, read_config
 
 if TYPE_CHECKING:
     from scheduler.config import Config
@@ -37,7 +37,7 @@ def check(file: str, as_default: bool, plugins: tuple[Path, ...]) -> None:
             "--as-default.\nTo run beside it, change schedulerName and drop "
             "leaderElection.resourceName."
         )
-    _print_remarks(loaded)
+    print_remarks(loaded)
 
 
 @config.command()
@@ -62,7 +62,7 @@ def show(file: str | None, as_default: bool, plugins: tuple[Path, ...], output: 
             _print_profile(profile)
         if effective["extenders"]:
             click.echo(f"\nExtenders\n{_yaml(effective['extenders'], '  ')}")
-    _print_remarks(loaded, err=True)
+    print_remarks(loaded, err=True)
 
 
 def _summary(loaded: "Config") -> str:
@@ -84,12 +84,6 @@ def _print_profile(profile: dict[str, Any]) -> None:
             click.echo(f"  {'' if index else point:12}{plugin['name']}{weight}")
     if args := {each["name"]: each["args"] for each in profile["pluginConfig"]}:
         click.echo(f"  args\n{_yaml(args, '    ')}")
-
-
-def _print_remarks(loaded: "Config", err: bool = False) -> None:
-    for label, lines in [("Warning", loaded.warnings), ("Note", loaded.notes)]:
-        for line in lines:
-            click.echo(f"{label}: {line}", err=err)
 
 
 def _yaml(value: object, indent: str = "") -> str:

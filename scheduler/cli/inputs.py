@@ -51,7 +51,7 @@ def read_config(file: str | Path | None, plugins: Iterable[Path] = (), **options
         config = load_config(source, registry=registry, **options)
     except OSError as error:
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
-    except LoadError as error:
+    except LoadError as error:  # it names its own file
         raise BadInput(str(error)) from None
     except ConfigError as error:
         raise BadInput(f"{name}: {error}") from None
@@ -60,3 +60,9 @@ def read_config(file: str | Path | None, plugins: Iterable[Path] = (), **options
             advice = "list it under a profile's plugins.multiPoint.enabled"
             config.warnings.append(f"the plugin {kind.name} is loaded but not enabled: {advice}")
     return config
+
+
+def print_remarks(loaded: "Config", err: bool = False) -> None:
+    for label, lines in [("Warning", loaded.warnings), ("Note", loaded.notes)]:
+        for line in lines:
+            click.echo(f"{label}: {line}", err=err)

@@ -1,5 +1,6 @@
 """`berth sandbox` and `berth demo`."""
 
+import json
 import shlex
 import textwrap
 import time
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from scheduler.cli.inputs import plugins_option, read_config
+from scheduler.cli.inputs import plugins_option, print_remarks, read_config
 
 if TYPE_CHECKING:
     from scheduler.objects.pods import Pod
@@ -36,7 +37,9 @@ def sandbox(nodes: int, config: Path | None, plugins: tuple[Path, ...]) -> None:
     """Run a local cluster with Berth in it, until Ctrl-C."""
     from scheduler.sandbox.manifests import zoned_nodes
 
-    read_config(config, plugins)  # a fault shows at once, not after the cluster has started
+    loaded = read_config(config, plugins)  # a fault shows at once, not after the cluster's start
+    print_remarks(loaded, err=True)
+    overrides = json.dumps({"spec": {"schedulerName": next(iter(loaded.profiles))}})
     flags = [f"--plugins={path}" for path in plugins] + ([f"--config={config}"] if config else [])
     with suppress(KeyboardInterrupt), _cluster() as cluster:
         cluster.create_many(zoned_nodes(nodes))
@@ -46,7 +49,7 @@ def sandbox(nodes: int, config: Path | None, plugins: tuple[Path, ...]) -> None:
             f"{nodes} simulated nodes, Berth and kube-scheduler are up. In another terminal:\n\n"
             f"  export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}\n"
             f"  export PATH={shlex.quote(str(cluster.kubectl_path.parent))}:$PATH\n"
-            """  kubectl run web --image=nginx --overrides='{"spec":{"schedulerName":"berth"}}'\n"""
+            f"  kubectl run web --image=nginx --overrides='{overrides}'\n"
             "  kubectl get pods -o wide\n\n"
             f"Berth's log:     {berth.log_path}\n"
             f"Berth's metrics: http://127.0.0.1:{berth.port}/metrics\n\n"

@@ -55,7 +55,8 @@ def plugin_sets(plugins: Plugins) -> Iterator[tuple[str, PluginSet]]:
 
 
 def unknown_plugin(name: str, registry: Registry) -> str:
-    return f"unknown plugin {quoted(name)}{suggestion(name, registry)}"
+    advice = f"(load your own with --plugins){suggestion(name, registry)}"
+    return f"unknown plugin {quoted(name)} {advice}"
 
 
 def check_enabled(plugins: Plugins, registry: Registry, path: str) -> None:

@@ -166,7 +166,6 @@ class Sandbox:
     def kubeconfig_for(
         self,
         user: str | None = None,
-        groups: Sequence[str] = (),
         *,
         service_account: str | None = None,
         namespace: str = "default",
@@ -180,7 +179,7 @@ class Sandbox:
             path = self._path("ServiceAccount", service_account, namespace, "token")
             token = self.request("POST", path, {"spec": {}})["status"]["token"]
             return self._plane.write_kubeconfig({"token": token}, server)
-        entry = self._plane.certificate_for(user, groups) if user else None
+        entry = self._plane.certificate_for(user) if user else None
         return self._plane.write_kubeconfig(entry, server)
 
     # Programs

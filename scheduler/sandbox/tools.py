@@ -44,7 +44,7 @@ def _install(name: str, packages: list[str]) -> Path:
                     asyncio.run(_download(packages, prefix))
                     complete.touch()
         except ModuleNotFoundError as error:
-            advice = "pip install 'berth-scheduler[sandbox]'"
+            advice = "in Berth's checkout, run pip install '.[sandbox]'"
             raise SandboxError(f"the sandbox needs an extra: {advice}") from error
         except Exception as error:  # rattler's errors share no other base class.
             cause = " ".join(str(error).split())

@@ -187,8 +187,8 @@ BOTH_REFUSE = {
     "unknown point": Refused(plugins("scores: {}"), "did you mean score?"),
     "unknown plugin": Refused(
         plugins("filter: {enabled: [{name: NodeResourceFit}]}"),
-        "profiles[0].plugins.filter.enabled[0].name: unknown plugin 'NodeResourceFit'; "
-        "did you mean NodeResourcesFit?",
+        "profiles[0].plugins.filter.enabled[0].name: unknown plugin 'NodeResourceFit' "
+        "(load your own with --plugins); did you mean NodeResourcesFit?",
     ),
     "star enabled": Refused(plugins(f"multiPoint: {{enabled: {ALL}}}"), "unknown plugin '*'"),
     "plugin twice": Refused(

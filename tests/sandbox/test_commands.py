@@ -10,8 +10,10 @@ import pytest
 from click.testing import CliRunner
 
 from scheduler.cli import main
+from tests.examples.pages import ROOT
 
 BERTH = [sys.executable, "-m", "scheduler"]
+CHEAPEST = ROOT / "examples/plugins/cheapest.py"
 
 
 def test_the_demo_shows_where_pods_went_and_why_one_is_pending():
@@ -29,16 +31,18 @@ def test_the_sandbox_runs_the_commands_it_suggests_and_ends_on_ctrl_c(tmp_path):
     config.write_text(
         "apiVersion: kubescheduler.config.k8s.io/v1\n"
         "kind: KubeSchedulerConfiguration\n"
-        "profiles: [{schedulerName: berth}, {schedulerName: second}]\n"
+        "profiles: [{schedulerName: first}, {schedulerName: second}]\n"
     )
     with subprocess.Popen(
-        [*BERTH, "sandbox", "--nodes=2", f"--config={config}"],
+        [*BERTH, "sandbox", "--nodes=2", f"--config={config}", f"--plugins={CHEAPEST}"],
         stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as sandbox:
         try:
             lines = takewhile(lambda line: "Ctrl-C" not in line, sandbox.stdout)
+            assert next(lines).startswith("Warning: the plugin Cheapest is loaded but not enabled")
             script = "".join(line for line in lines if line.startswith("  "))
             assert script.startswith("  export KUBECONFIG=")
             script += """
@@ -57,7 +61,7 @@ def test_the_sandbox_runs_the_commands_it_suggests_and_ends_on_ctrl_c(tmp_path):
     [
         ({"BERTH_KUBERNETES_VERSION": "1.7"}, "the sandbox has no Kubernetes '1.7': choose one of"),
         ({"XDG_CACHE_HOME": "/dev/null"}, "cannot install kubernetes-1."),
-        ({}, "the sandbox needs an extra: pip install 'berth-scheduler[sandbox]'"),
+        ({}, "the sandbox needs an extra: in Berth's checkout, run pip install '.[sandbox]'"),
     ],
     ids=["unknown version", "no place to install", "no extra"],
 )
