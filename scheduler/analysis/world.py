@@ -30,6 +30,8 @@ from scheduler.objects.workloads import PodDisruptionBudget
 T = TypeVar("T", bound=ApiObject)
 
 _PAUSE_SECONDS = 2.0  # longer than the queue ever puts off a wake-up
+# Where a placed pod keeps all its JSON, out of sight of plugins, which `berth run` shows less.
+_WHOLE = "whole_json"
 
 
 class World:
@@ -42,7 +44,6 @@ class World:
         self.engine = Engine(self._profiles, Timing(sweep=inf), seed=seed)
         self.cluster, self.state = self.engine.cluster, self.engine.state
         self.now = 0.0
-        self._json: dict[str, bytes | msgspec.Raw] = {}  # of placed pods, which keep none
         self._undo: list[Callable[[], object]] | None = None
         self._serial = count(1)
         self._load(dump, progress)
@@ -66,7 +67,7 @@ class World:
 
     def manifest(self, pod: Pod) -> Manifest:
         """All of the pod's fields but its node, in a copy that may be edited."""
-        json = self._json.get(pod.uid, pod.json) if pod.node_name else pod.json
+        json = pod.__dict__.get(_WHOLE) or pod.json
         manifest = Document("Pod", msgspec.Raw(json), "the cluster").manifest()
         manifest["metadata"]["namespace"] = pod.namespace
         manifest.setdefault("spec", {}).pop("nodeName", None)
@@ -130,11 +131,10 @@ class World:
 
     def _bind(self, plan: Bind) -> None:
         """The copy that the engine assumed on the node serves as the watch's report."""
-        uid = plan.pod.uid
-        placed, self._json[uid] = self.cluster.pods.by_uid[uid], plan.pod.json
+        placed = self.cluster.pods.by_uid[plan.pod.uid]
+        placed.__dict__[_WHOLE] = plan.pod.json
         if self._undo is not None:
             self._remember(placed)
-            self._on_undo(self._json.pop, uid)
             self._on_undo(unreserve, plan.profile, self.cluster, plan.pod, plan.node, UNTIMED)
         self.state.update(placed, self.now)
 
@@ -184,7 +184,7 @@ class World:
         if not (pod.metadata.name and pod.metadata.namespace):
             pod = decode_object(document, Pod, "default")
         if pod.spec.node_name or pod.status.phase in ("Succeeded", "Failed"):
-            self._json[pod.uid] = document.json
+            pod.__dict__[_WHOLE] = document.json
             self.state.load(pod)
         else:
             _ = pod.requests  # a bad quantity raises now, while its document is known

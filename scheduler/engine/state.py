@@ -143,9 +143,11 @@ class State:
         self.seen[pod.key] = pod
 
         if pod.node_name:
-            self.assumed.pop(pod.uid, None)
-            self.queue.remove(pod.uid)
-            self._place(pod, now)
+            uid = pod.uid
+            self.assumed.pop(uid, None)
+            self.queue.remove(uid)
+            if self.cluster.pods.by_uid.get(uid) is not pod:  # a simulation reports what we assumed
+                self._place(pod, now)
             self.roster.review(pod, now)
             return "AssignedPodUpdate" if old and old.node_name else "AssignedPodAdd"
         what = action(old, pod)
