@@ -22,7 +22,7 @@ class Size(NamedTuple):
 
     @classmethod
     def of(cls, workload: str, nodes: int, pods: int | None, placed: int) -> "Size":
-        """With the usual backlog, unless `pods` is given. A preemption takes seven writes."""
+        """With the usual backlog, unless `pods` is given. Preemptions take far longer."""
         return cls(nodes, pods or (600 if workload == "preemption" else 3000), placed)
 
 
