@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import os
+import re
 import socket
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -139,6 +140,7 @@ async def _login(client: Client, **_: Any) -> kopf.AiohttpSession:
 
 class _KopfLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        # It quotes the addresses of the server and the proxy, logins and all.
+        message = re.sub(r"//[^/\s]*@", "//", record.getMessage())
         if not message.startswith("Unresolved resources"):  # most clusters lack the CRD
-            log.log(record.levelno, message, source="kopf", exc_info=record.exc_info)
+            log.log(record.levelno, message, source="kopf")

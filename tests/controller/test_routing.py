@@ -128,3 +128,12 @@ def test_a_port_in_use_is_one_line(sandbox):
 def test_no_other_command_loads_kopf():
     check = "import sys, scheduler.cli; assert 'kopf' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_a_login_in_the_servers_address_stays_out_of_the_log(sandbox, release):
+    server = sandbox.server.replace("//", "//ann:hunter2@")
+    controller = release.start(
+        f"--kubeconfig={sandbox.kubeconfig_for('ann', server=server)}", wait=False
+    )
+    sandbox.wait_for(lambda: '"kopf"' in controller.log(), "kopf to be refused")
+    assert "hunter2" not in controller.log()
