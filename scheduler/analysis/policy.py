@@ -10,11 +10,11 @@ import msgspec
 from scheduler.analysis.documents import Dump
 from scheduler.analysis.kinds import ConfigMap
 from scheduler.config import BUILT_IN, MAX_BYTES, Config, ConfigError, load_config
-from scheduler.config.loading import DEFAULT_SCHEDULER
 from scheduler.config.old_names import STRATEGIES
 from scheduler.config.registry import Registry
 from scheduler.framework.plugin import Refresh
 from scheduler.framework.profile import Profile
+from scheduler.framework.routing import DEFAULT_SCHEDULER
 from scheduler.objects.documents import DocumentError, parse_documents
 
 # How the chart labels its ConfigMap, and where in it the configuration is.

@@ -7,7 +7,7 @@ from scheduler.analysis.documents import Dump
 from scheduler.analysis.kinds import Event
 from scheduler.analysis.policy import Policy
 from scheduler.analysis.results import SchedulerState
-from scheduler.config.loading import DEFAULT_SCHEDULER
+from scheduler.framework.routing import DEFAULT_SCHEDULER
 from scheduler.objects.leases import Lease
 from scheduler.objects.pods import Pod
 

@@ -17,7 +17,7 @@ from scheduler.analysis.policy import Policy
 from scheduler.analysis.results import Simulation
 from scheduler.analysis.run import Run
 from scheduler.analysis.world import World
-from scheduler.config.loading import DEFAULT_SCHEDULER
+from scheduler.framework.routing import DEFAULT_SCHEDULER
 from scheduler.objects.gangs import gang_of
 from scheduler.objects.nodes import Node
 from scheduler.objects.pods import Pod

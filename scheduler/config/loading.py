@@ -21,13 +21,13 @@ from scheduler.config.schema import (
 )
 from scheduler.framework.http_extender import HttpExtender
 from scheduler.framework.profile import Profile
+from scheduler.framework.routing import DEFAULT_SCHEDULER
 from scheduler.objects.documents import DocumentError, parse_documents
 from scheduler.objects.names import is_subdomain
 from scheduler.plugins.dynamic_resources import DynamicResources
 
 MAX_BYTES = 2**20  # as much as a ConfigMap holds
 OWN_NAME = "berth"
-DEFAULT_SCHEDULER = "default-scheduler"
 _DEFAULT_BURST = 100
 
 
