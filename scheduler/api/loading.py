@@ -8,7 +8,6 @@ from itertools import count
 from pathlib import Path
 from types import ModuleType
 
-from scheduler.api.adapter import adapted
 from scheduler.api.checks import LoadError, place_of, raised
 from scheduler.api.plugin import Plugin
 from scheduler.config.registry import BUILT_IN, Registry
@@ -24,6 +23,8 @@ def registry_with(kinds: Iterable[type[Plugin]]) -> Registry:
     registry = dict(BUILT_IN)
     places = dict.fromkeys(BUILT_IN, "a built-in plugin")
     for kind in dict.fromkeys(kinds):
+        from scheduler.api.adapter import adapted  # slow to import, and most runs have no plugin
+
         adapter = adapted(kind)
         if kind.name in registry:
             raise LoadError(place_of(kind), f"the name {kind.name} is taken by {places[kind.name]}")
