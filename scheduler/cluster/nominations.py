@@ -1,8 +1,15 @@
 """Pending pods for which room is kept on a node."""
 
+from itertools import repeat
+from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from scheduler.cluster.columns import Rows
 from scheduler.cluster.indexes import Buckets
+from scheduler.cluster.lineups import Lineup, Slots, measured
+from scheduler.cluster.node_table import NodeTable
 from scheduler.objects.pods import Pod
 
 
@@ -16,6 +23,7 @@ class Nominations:
     def __init__(self) -> None:
         self.by_uid: dict[str, Nomination] = {}
         self._by_node = Buckets[str, str]()
+        self._slots = Slots(lambda uid: self.by_uid[uid].pod)
 
     def node_of(self, pod: Pod) -> str:
         nomination = self.by_uid.get(pod.uid)
@@ -23,6 +31,16 @@ class Nominations:
 
     def on(self, node: str) -> list[Nomination]:
         return [self.by_uid[uid] for uid in self._by_node.get(node, ())]
+
+    def ahead_of(self, pod: Pod, table: NodeTable) -> tuple[Lineup, Rows]:
+        """The pods whose room this one must leave, and the rows of their nodes."""
+        pods = self._slots.lineup(self.by_uid)
+        nodes = map(attrgetter("node"), self.by_uid.values())
+        rows = np.fromiter(map(table.rows.get, nodes, repeat(-1)), np.intp)
+        ranks = measured(pods, lambda each: self.by_uid[each.uid].rank, Nomination.rank)
+        others = pods.slots != self._slots.get(pod.uid, -1)
+        ahead = ((ranks >= pod.priority) & (rows >= 0) & others).nonzero()[0]
+        return pods.at(ahead), rows.take(ahead)
 
     def put(self, nomination: Nomination) -> None:
         self.remove(nomination.pod.uid)
@@ -33,4 +51,5 @@ class Nominations:
         nomination = self.by_uid.pop(uid, None)
         if nomination:
             self._by_node.discard(nomination.node, uid)
+            self._slots.forget(uid)
         return nomination

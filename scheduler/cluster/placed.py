@@ -1,12 +1,14 @@
 """The pods that are on nodes, bound or assumed, and running counts of them per node."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain, repeat
 
 import numpy as np
 
-from scheduler.cluster.columns import Floats
+from scheduler.cluster.columns import Floats, Rows
 from scheduler.cluster.indexes import Buckets, LabelIndex, PodQuery, SelectorIndex
+from scheduler.cluster.lineups import Lineup, Slots
 from scheduler.cluster.node_table import NodeTable
 from scheduler.objects.affinity import Term
 from scheduler.objects.pods import Pod
@@ -23,6 +25,7 @@ class PlacedPods:
         self._by_node = Buckets[str, str]()
         self._by_mark = Buckets[Hashable, str]()
         self._by_label = LabelIndex()
+        self._slots = Slots(self.by_uid.__getitem__)
         # Exact totals, which the columns copy: adding and subtracting huge floats would drift.
         self._usage: dict[str, dict[str, int]] = {}
         self._requested = table.columns(self._build_requested, 128)
@@ -34,6 +37,12 @@ class PlacedPods:
 
     def on(self, node: str) -> list[Pod]:
         return [self.by_uid[uid] for uid in self._by_node.get(node, ())]
+
+    def lineup(self, nodes: Iterable[str]) -> tuple[Lineup, Rows]:
+        """The pods of one node after another, and for each its node's position in `nodes`."""
+        uids = list(map(self._by_node.get, nodes, repeat(())))
+        positions = np.arange(len(uids)).repeat(list(map(len, uids)))
+        return self._slots.lineup(chain.from_iterable(uids)), positions
 
     def find(self, what: Hashable) -> Iterator[Pod]:
         """The pods that match a `PodQuery`, or that hold one of `Pod.marks`."""
@@ -51,6 +60,7 @@ class PlacedPods:
     def put(self, pod: Pod) -> None:
         uid = pod.uid
         old = self.by_uid.get(uid)
+        self._slots.forget(uid)
         if old is not None and old.counts_like(pod):
             pod.inherit(old)
             self.by_uid[uid] = pod
@@ -79,6 +89,7 @@ class PlacedPods:
         pod = self.by_uid.pop(uid, None)
         if pod is None:
             return None
+        self._slots.forget(uid)
         self._charge(pod, -1)
         self._tally(pod, -1)
         self.priorities[pod.priority] -= 1

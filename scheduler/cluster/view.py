@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from scheduler.cluster.columns import Floats, Mask, Rows, all_of
 from scheduler.cluster.indexes import PodQuery
+from scheduler.cluster.lineups import measured
 from scheduler.cluster.model import Cluster
 from scheduler.objects.affinity import Term
 from scheduler.objects.nodes import Node
@@ -27,18 +28,25 @@ class Overlay:
     def __init__(self, pods: Sequence[Pod], rows: Rows, sign: int) -> None:
         self.pods, self.rows = pods, rows
         self.signs = np.full(len(pods), float(sign))
+        self._arrivals = pods if sign > 0 else ()
         self._weights: dict[Hashable, Floats] = {}
 
     @cached_property
     def terms(self) -> list[Term]:
-        return list(dict.fromkeys(term for pod in self.pods for term in pod.terms))
+        """The affinity terms that the model may not know."""
+        holders = measured(self._arrivals, _has_terms).nonzero()[0].tolist()
+        return list(dict.fromkeys([term for each in holders for term in self.pods[each].terms]))
 
     def change(self, key: Hashable, weigh: Callable[[Pod], float], size: int) -> Floats:
         """What the pods add to each row of the table. `key` stands for `weigh`."""
         if key not in self._weights:
-            self._weights[key] = np.fromiter(map(weigh, self.pods), np.float64, len(self.pods))
+            self._weights[key] = measured(self.pods, weigh, key)
         changes = np.bincount(self.rows, self._weights[key] * self.signs, size)
         return changes.astype(np.float64, copy=False)
+
+
+def _has_terms(pod: Pod) -> bool:
+    return bool(pod.terms)
 
 
 class Nodes:

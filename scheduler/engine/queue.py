@@ -102,7 +102,9 @@ class Queue:
         if None in plugins:  # an extender: no wake-up test can ask it, so keep the retries slow
             self._set_back(entry, now)
         else:
-            entry.queued_at, entry.setbacks = now, 0
+            entry.setbacks = 0
+            if not failure.candidates:  # a preemptor keeps its turn, or its room would lie idle
+                entry.queued_at = now
         if any(plugin is None or plugin.retry_on is None for plugin in plugins):
             until = min(until, now + _BLIND_RETRY_SECONDS)
         self._move(entry, Place.UNSCHEDULABLE, FAILURE)

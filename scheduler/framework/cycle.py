@@ -3,6 +3,7 @@
 A cycle only reads the model. Acting on its outcome is the engine's job.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
 
@@ -17,7 +18,7 @@ from scheduler.framework.profile import Profile
 from scheduler.framework.scoring import Scores, score, weighted_total
 from scheduler.framework.statuses import UNSCHEDULABLE, Candidate, NoRoom, Refusal, Rejection
 from scheduler.framework.stopwatch import UNTIMED, Stopwatch
-from scheduler.framework.victims import awaited_victims, harm
+from scheduler.framework.victims import Candidates, awaited_victims
 from scheduler.objects.pods import Pod
 
 UNSUPPORTED = "Unsupported"
@@ -41,7 +42,7 @@ class NoFit:
     verdict: Verdict | None = None  # None if no filter ran
     blamed: set[str] = field(default_factory=set)  # the plugins that the message speaks for
     objectors: set[str] = field(default_factory=set)  # all that stand in the pod's way
-    candidates: list[Candidate] = field(default_factory=list)  # the least harmful first
+    candidates: Sequence[Candidate] = ()  # the least harmful first
     keeps_nomination: bool = False
     rejection: Rejection | None = None  # a PreFilter's
 
@@ -103,7 +104,7 @@ def has_prospects(profile: Profile, search: Search, nodes: Nodes) -> bool:
         return True
     if awaited_victims(nodes.cluster, pod):
         return False
-    return isinstance(_propose_evictions(profile, pod, verdict), list)
+    return not isinstance(_propose_evictions(profile, pod, verdict), NoRoom)
 
 
 def lacking_feature(pod: Pod) -> str | None:
@@ -151,12 +152,12 @@ def _post_filter(
     message = unavailable(len(verdict.nodes), verdict.reasons())
     outcome = NoFit(message, verdict.reason(), verdict, blamed, verdict.search.objectors)
     proposal = _propose_evictions(profile, pod, verdict, watch)
-    if isinstance(proposal, list):
+    if not isinstance(proposal, NoRoom):
         for extender in extenders:
             if proposal:
                 proposal = yield from extender.preempt(pod, proposal, verdict.nodes.cluster)
-        outcome.candidates = sorted(proposal, key=harm)
         if proposal:
+            outcome.candidates = Candidates.of(proposal)
             return outcome
         proposal = NoRoom("preemption: no candidate node for preemption")
     outcome.message = f"{message} {proposal.message}".rstrip()
@@ -166,7 +167,7 @@ def _post_filter(
 
 def _propose_evictions(
     profile: Profile, pod: Pod, verdict: Verdict, watch: Stopwatch = UNTIMED
-) -> list[Candidate] | NoRoom:
+) -> Sequence[Candidate] | NoRoom:
     """The candidates of the first PostFilter that has any, or what they all had to say."""
     failures = []
     for plugin in profile.post_filter:

@@ -1,6 +1,6 @@
 """Extenders, as a cycle sees them: it yields each HTTP call and is resumed with the answer."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -49,8 +49,8 @@ class Extender(Protocol):
         """What to add to the nodes' totals, weight included."""
 
     def preempt(
-        self, pod: Pod, candidates: list[Candidate], cluster: Cluster
-    ) -> Steps[list[Candidate]]: ...
+        self, pod: Pod, candidates: Sequence[Candidate], cluster: Cluster
+    ) -> Steps[Sequence[Candidate]]: ...
 
     def bind(self, pod: Pod, node: str) -> Steps[None]:
         """Raises even if the extender is ignorable, since the pod may be bound all the same."""

@@ -162,12 +162,5 @@ class Search:
     def _nominated_overlay(self) -> Overlay | None:
         if not self._cluster.nominated.by_uid:
             return None
-        table, priority, own = self._cluster.nodes, self.pod.priority, self.pod.uid
-        ahead = [
-            each
-            for uid, each in self._cluster.nominated.by_uid.items()
-            if each.rank >= priority and uid != own and each.node in table.rows
-        ]
-        if not ahead:
-            return None
-        return Overlay([each.pod for each in ahead], table.rows_of(each.node for each in ahead), 1)
+        pods, rows = self._cluster.nominated.ahead_of(self.pod, self._cluster.nodes)
+        return Overlay(pods, rows, 1) if pods else None

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -150,8 +151,8 @@ class HttpExtender(PluginArgs, frozen=True):
         return np.array([scores[node.name] for node in nodes])
 
     def preempt(
-        self, pod: Pod, candidates: list[Candidate], cluster: Cluster
-    ) -> Steps[list[Candidate]]:
+        self, pod: Pod, candidates: Sequence[Candidate], cluster: Cluster
+    ) -> Steps[Sequence[Candidate]]:
         if not self.preempt_verb:
             return candidates
         try:
@@ -182,7 +183,7 @@ class HttpExtender(PluginArgs, frozen=True):
             return args | {"NodeNames": [node.name for node in nodes]}
         return args | {"Nodes": {"metadata": {}, "items": [Raw(node.json) for node in nodes]}}
 
-    def _about_victims(self, pod: Pod, candidates: list[Candidate]) -> dict[str, Any]:
+    def _about_victims(self, pod: Pod, candidates: Sequence[Candidate]) -> dict[str, Any]:
         brief = self.node_cache_capable
         victims = {
             each.node: {

@@ -5,7 +5,7 @@ for each pod, with many nodes, and answer with arrays. They, PreFilter and PostF
 in trials (wake-up tests, preemption), so they must change nothing.
 """
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
@@ -136,7 +136,7 @@ class Filter(Protocol):
 class PostFilter(Protocol):
     name: ClassVar[str]
 
-    def post_filter(self, pod: Pod, verdict: "Verdict") -> list[Candidate] | NoRoom:
+    def post_filter(self, pod: Pod, verdict: "Verdict") -> Sequence[Candidate] | NoRoom:
         """No node fits: propose evictions. The cycle takes the least harmful candidate."""
 
 

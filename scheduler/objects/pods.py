@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Hashable
+from datetime import datetime
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -76,7 +77,7 @@ class Condition(Part, frozen=True):
 class PodStatus(Part, frozen=True):
     phase: str = ""
     reason: str = ""
-    start_time: str | None = None
+    start_time: datetime | None = None
     nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()

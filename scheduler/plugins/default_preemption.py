@@ -1,18 +1,25 @@
 from collections import Counter
-from itertools import compress
+from collections.abc import Iterable, Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
+from scheduler.cluster.columns import Mask, Rows, all_of
 from scheduler.cluster.indexes import PodQuery
+from scheduler.cluster.lineups import Lineup, measured
 from scheduler.cluster.model import Cluster
 from scheduler.cluster.view import Nodes, Overlay
 from scheduler.framework.filtering import Search, Verdict, unavailable
 from scheduler.framework.plugin import Plugin, PluginArgs
-from scheduler.framework.statuses import Candidate, NoRoom
-from scheduler.framework.victims import awaited_victims, breaks_gang, importance
-from scheduler.objects.gangs import gang_of
+from scheduler.framework.statuses import NoRoom
+from scheduler.framework.victims import (
+    Candidates,
+    awaited_victims,
+    by_importance,
+    in_gang,
+    priority,
+)
 from scheduler.objects.pods import Pod
 from scheduler.objects.workloads import PodDisruptionBudget
 
@@ -33,7 +40,7 @@ class DefaultPreemption(Plugin):
 
     args: Args
 
-    def post_filter(self, pod: Pod, verdict: Verdict) -> list[Candidate] | NoRoom:
+    def post_filter(self, pod: Pod, verdict: Verdict) -> Candidates | NoRoom:
         cluster = verdict.nodes.cluster
         hopeful = verdict.nodes.where(verdict.resolvable())
         if excuse := _ineligible(pod, hopeful):
@@ -47,21 +54,22 @@ class DefaultPreemption(Plugin):
             return found
         return NoRoom(f"preemption: {unavailable(len(verdict.nodes), reasons)}")
 
-    def _candidates(self, search: Search, nodes: Nodes, reasons: Counter[str]) -> list[Candidate]:
+    def _candidates(self, search: Search, nodes: Nodes, reasons: Counter[str]) -> Candidates:
         """Try nodes from a random one on, until there are enough and one is harmless."""
         share = len(nodes) * self.args.min_candidate_nodes_percentage // 100
         wanted = max(share, self.args.min_candidate_nodes_absolute, 1)
-        order = np.roll(np.arange(len(nodes)), search.rng.randrange(len(nodes)))
-        budgets = _Budgets(nodes.cluster)
-        found: list[Candidate] = []
-        harmless = False
-        for start in range(0, len(nodes), wanted):
-            for each in _try(search, nodes.at(order[start : start + wanted]), budgets, reasons):
-                found.append(each)
-                harmless |= not each.violations and not breaks_gang(each)
-                if harmless and len(found) >= wanted:
-                    return found
-        return found
+        nodes = nodes.at(np.roll(np.arange(len(nodes)), search.rng.randrange(len(nodes))))
+        budgets, found = _Budgets(nodes.cluster), None
+        step = wanted + wanted // 4  # so that one batch will do although some nodes will not
+        for start in range(0, len(nodes), step):
+            batch = nodes.at(np.arange(start, min(start + step, len(nodes))))
+            lesser = _lesser_pods(search.pod, batch, budgets)
+            more = lesser.at(_reprieve(search, batch, lesser, reasons))
+            more = more._replace(places=more.places + start)
+            found = found.followed_by(more) if found else more
+            if enough := _first_nodes(found, wanted):
+                return _ranked(enough, nodes)
+        return _ranked(found, nodes) if found else Candidates.of([])
 
 
 def _ineligible(pod: Pod, hopeful: Nodes) -> str | None:
@@ -82,19 +90,15 @@ class _Budgets:
         self._cluster = cluster
         self._allowed: dict[str, int] = {}
 
-    def protected_first(self, pods: list[Pod]) -> tuple[list[Pod], int]:
-        """One node's pods with the protected ones moved to the front, and how many those are."""
-        if not self._cluster.objects(PodDisruptionBudget):
-            return pods, 0
-        spent = Counter[str]()
-        protected: list[Pod] = []
-        others: list[Pod] = []
-        for pod in pods:
-            budgets = self._charged_for(pod)
-            spent.update(budget.key for budget in budgets)
-            overdrawn = any(spent[budget.key] > self._allowance(budget) for budget in budgets)
-            (protected if overdrawn else others).append(pod)
-        return protected + others, len(protected)
+    def protects(self, pods: Iterable[Pod], nodes: Iterable[int]) -> Iterator[bool]:
+        """For each pod, whether it overdraws a budget if those before it on its node go too."""
+        spent = Counter[tuple[int, str]]()
+        for pod, node in zip(pods, nodes, strict=True):
+            overdrawn = False
+            for budget in self._charged_for(pod):
+                spent[node, budget.key] += 1
+                overdrawn |= spent[node, budget.key] > self._allowance(budget)
+            yield overdrawn
 
     def _charged_for(self, pod: Pod) -> list[PodDisruptionBudget]:
         budgets = self._cluster.selecting(PodDisruptionBudget, pod) if pod.labels else []
@@ -116,49 +120,78 @@ class _Budgets:
         return self._allowed[budget.key]
 
 
-class _Lineup(NamedTuple):
-    """The pods that a node could lose, in the order in which they are reprieved."""
+class _Victims(NamedTuple):
+    """Pods of many nodes, one node after another."""
 
-    node: str
-    pods: list[Pod]
-    protected: int  # how many of the first ones a budget protects
+    pods: Lineup
+    places: Rows  # where each one's node is among the nodes
+    protected: Mask  # by a disruption budget
+
+    def at(self, positions: Rows) -> "_Victims":
+        return _Victims(self.pods.at(positions), self.places[positions], self.protected[positions])
+
+    def followed_by(self, more: "_Victims") -> "_Victims":
+        return _Victims(
+            self.pods + more.pods,
+            np.append(self.places, more.places),
+            np.append(self.protected, more.protected),
+        )
 
 
-def _try(search: Search, nodes: Nodes, budgets: _Budgets, reasons: Counter[str]) -> list[Candidate]:
-    """Imagine every lesser pod gone, then let them back one by one, on all nodes in lockstep."""
-    cluster, priority, stuck = nodes.cluster, search.pod.priority, nodes.cluster.stuck
-    lineups = []
-    for node in nodes:
-        lesser = [pod for pod in cluster.pods.on(node.name) if pod.spec.priority < priority]
-        lesser = [pod for pod in lesser if pod.uid not in stuck] if stuck else lesser
-        if lesser:
-            # Members of gangs are reprieved first: evicting one wastes the work of them all.
-            lesser.sort(key=lambda pod: (not gang_of(pod), importance(pod)))
-            lineups.append(_Lineup(node.name, *budgets.protected_first(lesser)))
-        else:
-            reasons[NO_VICTIMS] += 1
-    if not lineups:
-        return []
+def _lesser_pods(pod: Pod, nodes: Nodes, budgets: _Budgets) -> _Victims:
+    """The pods that each node could lose, in the order in which they are reprieved."""
+    cluster = nodes.cluster
+    pods, places = cluster.pods.lineup([node.metadata.name for node in nodes])
+    eligible = measured(pods, priority) < pod.priority
+    if cluster.stuck:
+        eligible &= measured(list(pods), lambda each: each.uid in cluster.stuck) == 0
+    lesser = _Victims(pods, places, np.zeros(len(pods), bool)).at(eligible.nonzero()[0])
+    # Members of gangs are reprieved first: evicting one wastes the work of them all.
+    lesser = lesser.at(by_importance(lesser.pods, lesser.places, -measured(lesser.pods, in_gang)))
+    if not cluster.objects(PodDisruptionBudget):
+        return lesser
+    lesser.protected[:] = list(budgets.protects(lesser.pods, lesser.places.tolist()))
+    return lesser.at(np.lexsort((~lesser.protected, lesser.places)))
 
-    rows = cluster.nodes.rows_of(each.node for each in lineups)
-    sizes = np.array([len(each.pods) for each in lineups])
-    starts = sizes.cumsum() - sizes
-    gone = Overlay([pod for each in lineups for pod in each.pods], rows.repeat(sizes), sign=-1)
-    trial = Nodes(cluster, rows).through(gone)
-    emptied = search.check(trial)
+
+def _reprieve(search: Search, nodes: Nodes, lesser: _Victims, reasons: Counter[str]) -> Rows:
+    """Imagine all these pods gone, then let them back one by one, on all nodes in lockstep.
+
+    Returns the positions of those that have to go.
+    """
+    sizes = np.bincount(lesser.places, minlength=len(nodes))
+    starts, occupied = sizes.cumsum() - sizes, sizes.nonzero()[0]
+    reasons[NO_VICTIMS] += len(nodes) - len(occupied)
+    if not len(occupied):
+        return occupied
+    gone = Overlay(lesser.pods, nodes.rows.take(lesser.places), sign=-1)
+    trial = nodes.through(gone)
+    emptied = search.check(trial.at(occupied))
     reasons.update(emptied.reasons())
-    fitting = emptied.feasible.nonzero()[0]
+    fitting = occupied[emptied.feasible]
 
+    must_go = np.zeros(len(lesser.pods), bool)
     for turn in range(sizes[fitting].max(initial=0)):
         playing = fitting[sizes[fitting] > turn]
         returning = starts[playing] + turn
         gone.signs[returning] = 0
-        gone.signs[returning[~search.check(trial.at(playing)).feasible]] = -1
+        in_the_way = returning[~search.check(trial.at(playing)).feasible]
+        gone.signs[in_the_way], must_go[in_the_way] = -1, True
+    return must_go.nonzero()[0]
 
-    candidates, is_victim = [], (gone.signs < 0).tolist()
-    for position, start in zip(fitting.tolist(), starts[fitting].tolist(), strict=True):
-        name, pods, protected = lineups[position]
-        chosen = is_victim[start : start + len(pods)]
-        if victims := sorted(compress(pods, chosen), key=importance):
-            candidates.append(Candidate(name, victims, violations=sum(chosen[:protected])))
-    return candidates
+
+def _first_nodes(victims: _Victims, wanted: int) -> _Victims | None:
+    """Those of the first `wanted` nodes, or on to the first harmless one. None if too few."""
+    places, owners = np.unique(victims.places, return_inverse=True)
+    harmful = np.bincount(owners, victims.protected + measured(victims.pods, in_gang)) > 0
+    if len(places) < wanted or all_of(harmful):
+        return None
+    return victims.at((owners <= max(wanted - 1, int(harmful.argmin()))).nonzero()[0])
+
+
+def _ranked(victims: _Victims, nodes: Nodes) -> Candidates:
+    victims = victims.at(by_importance(victims.pods, victims.places))
+    places, owners, sizes = np.unique(victims.places, return_inverse=True, return_counts=True)
+    violations = np.bincount(owners[victims.protected], minlength=len(places))
+    names = [node.metadata.name for node in nodes.at(places)]
+    return Candidates(names, victims.pods, sizes, violations)

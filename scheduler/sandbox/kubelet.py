@@ -105,8 +105,9 @@ class Kubelet:
 
 
 def _seconds_left(pod: Pod) -> float | None:
+    if not (started := pod.status.start_time):
+        return None
     try:
-        started = datetime.fromisoformat(pod.status.start_time or "")
         return float(pod.annotations[RUN_SECONDS]) - (datetime.now(UTC) - started).total_seconds()
     except (KeyError, ValueError):
         return None

@@ -85,7 +85,7 @@ def test_an_extender_may_choose_other_victims():
     refused, _ = outcome("preemptVerb: p", victims(b=["b1", "b2"]), FULL)
     (candidate,) = refused.candidates
     assert (candidate.node, [each.name for each in candidate.victims]) == ("b", ["b2", "b1"])
-    assert outcome("preemptVerb: p", {}, FULL)[0].candidates == []
+    assert outcome("preemptVerb: p", {}, FULL)[0].candidates == ()
     with pytest.raises(PluginError, match="at least one victim"):
         outcome("preemptVerb: p", victims(b=[]), FULL)
 

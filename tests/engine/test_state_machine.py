@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from scheduler.cluster.lineups import measured
 from scheduler.cluster.model import Cluster
+from scheduler.framework.victims import priority
 from scheduler.objects.nodes import HOSTNAME, ZONE
 from scheduler.testing import MemoryCluster, make_node, make_pod, make_term
 from tests.engine.plans import binds
@@ -153,6 +155,10 @@ class Scheduling(RuleBasedStateMachine):
         for resource in ("cpu", "pods", "nominal memory"):
             assert list(live.pods.requested(resource)) == list(fresh.pods.requested(resource))
             assert list(live.nodes.allocatable(resource)) == list(fresh.nodes.allocatable(resource))
+        lineup, places = live.pods.lineup(live.nodes.rows)
+        assert list(lineup) == [pod for name in live.nodes.rows for pod in live.pods.on(name)]
+        assert [list(live.nodes.rows)[each] for each in places] == [p.node_name for p in lineup]
+        assert list(measured(lineup, priority)) == [pod.priority for pod in lineup]
         for key in (HOSTNAME, ZONE):
             labels = live.nodes.label(key).decoded(lambda value: value, object)
             assert list(labels) == [node.labels.get(key) for node in live.nodes.objects]

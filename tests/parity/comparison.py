@@ -15,7 +15,6 @@ from scheduler.engine.offline import finish
 from scheduler.framework.cycle import Fit, NoFit, decide
 from scheduler.framework.profile import Profile
 from scheduler.framework.statuses import PluginError
-from scheduler.framework.victims import harm
 from scheduler.objects.pods import Pod
 from scheduler.testing.memory import decode
 from tests.parity.upstream import Answer
@@ -136,7 +135,8 @@ def _failure_differences(pod, theirs, ours):
     if expected != actual:
         yield _differ("victims", expected, dict(sorted(actual.items())))
     elif ours.candidates:
-        best = [each.node for each in ours.candidates if harm(each) == harm(ours.candidates[0])]
+        harm = ours.candidates.harm.tolist()
+        best = [ours.candidates[rank].node for rank in range(harm.count(harm[0]))]
         if theirs.nominated not in best:
             yield _differ("node to preempt on", theirs.nominated, f"one of {best}")
     elif "preemption: " in message:

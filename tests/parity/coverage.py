@@ -1,7 +1,6 @@
 """What decisions have exercised. Agreement means little if a rule never came into play."""
 
 from scheduler.framework.cycle import NoFit
-from scheduler.framework.victims import harm
 from tests.parity.profiles import FIT, SCORERS
 
 _SCORES = tuple(f"{plugin} tells nodes apart" for plugin in SCORERS)
@@ -98,7 +97,7 @@ def _events(decision):
 
 
 def _preemption_events(candidates):
-    best, *others = map(harm, candidates)
+    best, *others = candidates.harm.tolist()
     if len(candidates[0].victims) > 1:
         yield "several victims"
     if candidates[0].violations:
