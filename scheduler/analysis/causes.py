@@ -186,6 +186,14 @@ class Diagnosis:
         yield replace(cause, text=text, on_node=lambda row: f"{taken} {holder(row)}")
 
     def _pod_affinity(self, cause: Cause) -> Iterator[Cause]:
+        if cause.reason != inter_pod_affinity.REPELLED:
+            yield from self._pod_term(cause)
+            return
+        for term in cause.rule:  # the filter takes placed pods' terms together
+            if (nodes := self.nodes.count_in_domain(term, term.topology_key) > 0).any():
+                yield from self._pod_term(replace(cause, rule=term, nodes=nodes))
+
+    def _pod_term(self, cause: Cause) -> Iterator[Cause]:
         term, cluster = cause.rule, self._cluster
         key, about = term.topology_key, words.selector(term.selector)
         is_theirs = cause.reason == inter_pod_affinity.REPELLED

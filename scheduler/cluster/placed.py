@@ -1,8 +1,9 @@
 """The pods that are on nodes, bound or assumed, and running counts of them per node."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import chain, repeat
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from scheduler.cluster.lineups import Lineup, Slots
 from scheduler.cluster.node_table import NodeTable
 from scheduler.objects.affinity import Term
 from scheduler.objects.pods import Pod
+
+# A mark with no more holders than this gets no column: each pod may have a term of its own.
+_FEW = 8
 
 
 class PlacedPods:
@@ -53,6 +57,19 @@ class PlacedPods:
     def counts(self, what: Hashable) -> Floats:
         """How many of the pods that `find` would give are on each node."""
         return self._counts[what]
+
+    def holding(self, weights: Mapping[Any, float]) -> Floats:
+        """The weights of the marks that each node's pods hold, summed."""
+        total = np.zeros(len(self._table) + 1)  # the last is for pods on unknown nodes
+        rows, by_uid, held = self._table.rows, self.by_uid, total[:-1]
+        for mark, weight in weights.items():
+            holders = self._by_mark.get(mark, ())
+            if len(holders) > _FEW:
+                held += self._counts[mark] * float(weight)
+            else:
+                for uid in holders:
+                    total[rows.get(by_uid[uid].spec.node_name, -1)] += weight
+        return held
 
     def requested(self, resource: str) -> Floats:
         return self._requested[resource]

@@ -121,6 +121,14 @@ class Nodes:
         counts = self.by_domain(self.cluster.pods.counts(what), key)
         return counts + self.imagined(what) * self.has_label(key) if self.overlays else counts
 
+    def count_holders(self, terms: frozenset[Term], key: str) -> Floats:
+        """`count_in_domain`, summed over the terms."""
+        counts = self.by_domain(self.cluster.pods.holding(dict.fromkeys(terms, 1)), key)
+        if not self.overlays:
+            return counts
+        imagined = self._change(terms, lambda pod: len(terms.intersection(pod.terms)))
+        return counts + imagined * self.has_label(key)
+
     def by_domain(self, column: Floats, key: str) -> Floats:
         """A column of the whole table, summed over the nodes that share each node's label value."""
         label = self.table.label(key)
@@ -151,7 +159,8 @@ class Nodes:
         """Other pods' affinity terms, of any kind, that match this pod."""
         terms = self.cluster.pods.terms.matching(pod)
         for overlay in self.overlays:
-            terms += [t for t in overlay.terms if t.selector.matches(pod.labels) and t not in terms]
+            more = [each for each in overlay.terms if each.selector.matches(pod.labels)]
+            terms = list(dict.fromkeys(terms + more)) if more else terms
         if not terms:
             return terms
         namespace = pod.metadata.namespace

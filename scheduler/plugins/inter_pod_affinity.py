@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from typing import Annotated
 
@@ -37,31 +37,36 @@ class InterPodAffinity(Plugin):
             if term.pull is Pull.FORBIDS:
                 rivals = nodes.count_in_domain(nodes.cluster.query([term]), term.topology_key)
                 yield Refusal(rivals > 0.0, REPELS, rule=term)
+        theirs: dict[str, list[Term]] = {}
         for term in nodes.terms_about(pod):
             if term.pull is Pull.FORBIDS:
-                holders = nodes.count_in_domain(term, term.topology_key)
-                yield Refusal(holders > 0.0, REPELLED, rule=term)
+                theirs.setdefault(term.topology_key, []).append(term)
+        for key, terms in theirs.items():
+            holders = nodes.count_holders(frozenset(terms), key)
+            yield Refusal(holders > 0.0, REPELLED, rule=terms)
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | float | None:
         cluster = nodes.cluster
-        credits: list[tuple[str, Hashable, int]] = [
-            (term.topology_key, cluster.query([term]), term.weight)
+        credits = [
+            (term.topology_key, cluster.pods.counts(cluster.query([term])) * float(term.weight))
             for term in pod.terms
             if term.pull is Pull.PREFERS
         ]
         if not credits and self.args.ignore_preferred_terms_of_existing_pods:
             return None
+        theirs: dict[str, dict[Term, int]] = {}
         for term in nodes.terms_about(pod):
             if term.pull is not Pull.FORBIDS:
                 factor = self.args.hard_pod_affinity_weight if term.pull is Pull.REQUIRES else 1
-                credits.append((term.topology_key, term, term.weight * factor))
+                theirs.setdefault(term.topology_key, {})[term] = term.weight * factor
+        for key, weights in theirs.items():
+            credits.append((key, cluster.pods.holding(weights)))
         if not credits:
             return None
 
         # Summing by domain is the costly step, so it is done once for each topology key.
         by_key: dict[str, Floats] = {}
-        for key, what, weight in credits:
-            credit = cluster.pods.counts(what) * float(weight)
+        for key, credit in credits:
             by_key[key] = by_key[key] + credit if key in by_key else credit
         raw = reduce(np.add, map(nodes.by_domain, by_key.values(), by_key))
         lowest, highest = extremes(raw)

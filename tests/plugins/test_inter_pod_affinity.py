@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.objects.nodes import ZONE
+from scheduler.objects.nodes import HOSTNAME, ZONE
 from scheduler.testing import MemoryCluster, make_node, make_pod, make_term
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -51,3 +51,21 @@ def test_scores_add_up_both_sides_terms(cluster):
         "b1": 100,
         "zoneless": 100,
     }
+
+
+@pytest.mark.parametrize("holders", [1, 20], ids=["a term each", "shared terms"])
+def test_many_different_terms_repel_together(holders):
+    def tenant(name, **more):
+        term = make_term({}, HOSTNAME)
+        term["labelSelector"] = {
+            "matchExpressions": [{"key": "tenant", "operator": "NotIn", "values": [name]}]
+        }
+        rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+        return {"labels": {"tenant": name}, "affinity": rules, **more}
+
+    names = [f"n{i}" for i in range(6)]
+    pods = [make_pod(f"{n}-{i}", **tenant(n, node=n)) for n in names[1:] for i in range(holders)]
+    cluster = MemoryCluster(
+        *map(make_node, names), *pods, make_pod("x", **tenant("x", node="gone"))
+    )
+    assert cluster.feasible(make_pod("p", labels={"tenant": "n3"})) == {"n0", "n3"}
