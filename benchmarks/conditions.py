@@ -41,7 +41,11 @@ def _deliver(sink: asyncio.StreamWriter, chunk: bytes) -> None:
 
 
 async def start_changes(api: Api, changes: Iterable[Manifest], rate: int) -> asyncio.Task[None]:
-    """Creates each node, and writes each pod's status. A slow reply does not slow the pace."""
+    """Creates each node, and writes each pod's status. A slow reply does not slow the pace.
+
+    Like a kubelet, it has one write under way for each pod: more would only conflict and pile up.
+    """
+    under_way: set[str] = set()
 
     async def write(manifest: Manifest) -> None:
         if manifest["kind"] == "Node":
@@ -50,12 +54,15 @@ async def start_changes(api: Api, changes: Iterable[Manifest], rate: int) -> asy
             pods, metadata = await api.resource("Pod"), manifest["metadata"]
             path = pods.path(metadata["namespace"], metadata["name"], "status")
             await api.patch(path, {"status": manifest["status"]})
+        under_way.remove(manifest["metadata"]["name"])
 
     async def keep_writing() -> None:
         started = time.monotonic()
         async with asyncio.TaskGroup() as writes:
             for i, manifest in enumerate(changes):
                 await asyncio.sleep(started + i / rate - time.monotonic())
-                writes.create_task(write(manifest))
+                if (name := manifest["metadata"]["name"]) not in under_way:
+                    under_way.add(name)
+                    writes.create_task(write(manifest))
 
     return asyncio.create_task(keep_writing())

@@ -95,6 +95,7 @@ class Trial:
             process.kill()
             if changing.done() and (error := changing.exception()):
                 raise SandboxError(f"the cluster could not be changed: {error!r}")
+            changing.get_loop().call_soon_threadsafe(changing.cancel)
             if runner != "writer":
                 self._check(sandbox)
         count = len(self.pods)
