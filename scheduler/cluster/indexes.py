@@ -41,8 +41,9 @@ class PodQuery(Part, frozen=True, cache_hash=True):
         """All of the test but the selector."""
         if self.only_running and pod.status.phase != "Running":
             return False
-        return (self.namespaces is None or pod.metadata.namespace in self.namespaces) and not (
-            self.skips_terminating and pod.terminating
+        metadata = pod.metadata
+        return (self.namespaces is None or metadata.namespace in self.namespaces) and (
+            metadata.deletion_timestamp is None or not self.skips_terminating
         )
 
     def matches(self, pod: Pod) -> bool:
@@ -126,13 +127,16 @@ class LabelIndex:
     def candidates(self, query: PodQuery) -> Iterator[Pod]:
         """All the pods that match, and as few others as one label can tell apart."""
         names = self._pods.keys()
-        listing = [each for each in query.selector.requirements if each.operator == "In"]
+        requirements = query.selector.requirements
+        listing = [each for each in requirements if each.operator == "In"]
+        listing = listing or [each for each in requirements if each.operator == "Exists"]
         for name in names if query.namespaces is None else names & query.namespaces:
             pods = self._pods[name]
             choices: list[list[Collection[str]]] = []
             for each in listing:
                 by_value = self._by_value(name, each.key)
-                choices.append([by_value.get(value, ()) for value in set(each.values)])
+                values = set(each.values) if each.operator == "In" else by_value
+                choices.append([by_value.get(value, ()) for value in values])
             for uids in min(choices, key=lambda c: sum(map(len, c)), default=[pods.keys()]):
                 yield from map(pods.__getitem__, uids)
 
