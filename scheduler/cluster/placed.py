@@ -130,10 +130,11 @@ class PlacedPods:
 
     def _charge(self, pod: Pod, sign: int) -> None:
         node, columns = pod.spec.node_name, self._requested
-        usage, row = self._usage.setdefault(node, {}), self._table.rows.get(node)
+        usage = self._usage.setdefault(node, {})
+        row = self._table.rows.get(node) if columns else None
         for resource, amount in pod.footprint.items():
             total = usage[resource] = usage.get(resource, 0) + sign * amount
-            if resource in columns and row is not None:
+            if row is not None and resource in columns:
                 columns[resource][row] = total
 
     def _tally(self, pod: Pod, sign: float) -> None:

@@ -123,7 +123,8 @@ class Storage:
                     self._recount_users(claim.key)
 
     def pod_placed(self, pod: Pod) -> None:
-        if pod.mounts is not NO_MOUNTS or pod.uid in self.slots.pods.by_holder:
+        holders = self.slots.pods.by_holder
+        if pod.mounts is not NO_MOUNTS or (holders and pod.uid in holders):
             self.slots.hold(self.slots.pods, pod.uid, pod.node_name, self.attachables(pod))
 
     def pod_removed(self, pod: Pod) -> None:

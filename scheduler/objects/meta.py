@@ -1,9 +1,25 @@
 """What all API objects share."""
 
+from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
+
+
+class Derived(Generic[T]):
+    """`cached_property` without the lock that Python 3.11 takes, for what every pod needs."""
+
+    def __init__(self, work_out: Callable[[Any], T]) -> None:
+        self._work_out, self._name = work_out, work_out.__name__
+
+    def __get__(self, item: object, kind: type | None = None) -> T:
+        if item is None:
+            return self  # type: ignore[return-value]
+        value = item.__dict__[self._name] = self._work_out(item)
+        return value
 
 
 class Part(msgspec.Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):

@@ -3,7 +3,6 @@
 from collections import OrderedDict
 from collections.abc import Hashable
 from datetime import datetime
-from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 from msgspec import json, structs
@@ -19,7 +18,7 @@ from scheduler.objects.containers import (
     peak_request,
     summed,
 )
-from scheduler.objects.meta import ApiObject, Part
+from scheduler.objects.meta import ApiObject, Derived, Part
 from scheduler.objects.nodes import Toleration
 from scheduler.objects.quantities import (
     CPU,
@@ -93,6 +92,7 @@ class _Needs(NamedTuple):
     terms: tuple[Term, ...]
     host_ports: tuple[HostPort, ...]
     marks: tuple[Hashable, ...]
+    sources: tuple[tuple[Container, ...], Affinity, tuple[ContainerStatus, ...]]
 
 
 _NO_CONDITION = Condition()
@@ -148,7 +148,7 @@ class Pod(ApiObject, frozen=True):
     def host_ports(self) -> tuple[HostPort, ...]:
         return self._needs.host_ports
 
-    @cached_property
+    @Derived
     def mounts(self) -> Mounts:
         return mounts_of(self.metadata, self.spec.volumes)
 
@@ -180,7 +180,7 @@ class Pod(ApiObject, frozen=True):
         derived = self.__dict__
         derived["_needs"], derived["mounts"] = twin._needs, twin.mounts
 
-    @cached_property
+    @Derived
     def _needs(self) -> _Needs:
         """Replicas share one, which saves a large cluster most of its start-up time and memory."""
         spec, status = self.spec, self.status
@@ -202,6 +202,11 @@ class Pod(ApiObject, frozen=True):
             needs = _recent_needs[key] = self._work_out_needs()
             if len(_recent_needs) > _MOST_RECENT_NEEDS:
                 _recent_needs.popitem(last=False)
+        # These equal the pod's own, which can go: a fifth of a large cluster's memory.
+        containers, affinity, statuses = needs.sources
+        structs.force_setattr(spec, "containers", containers)
+        structs.force_setattr(spec, "affinity", affinity)
+        structs.force_setattr(status, "container_statuses", statuses)
         return needs
 
     def _work_out_needs(self) -> _Needs:
@@ -223,7 +228,8 @@ class Pod(ApiObject, frozen=True):
         ]
         held = {each for port in ports for each in (port, port._replace(address=None))}
         footprint = requests | charges | {PODS: 1}
-        return _Needs(requests, scored, footprint, terms, tuple(ports), (*terms, *held))
+        sources = spec.containers, spec.affinity, self.status.container_statuses
+        return _Needs(requests, scored, footprint, terms, tuple(ports), (*terms, *held), sources)
 
     @property
     def _names_cpu_and_memory(self) -> bool:

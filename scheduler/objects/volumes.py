@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from msgspec import field
+from msgspec import field, structs
 
 from scheduler.objects.meta import Metadata, Part
 
@@ -112,7 +112,8 @@ class Volume(InTreeSources, frozen=True):
 
     @property
     def affects_placement(self) -> bool:
-        return self != Volume(name=self.name)
+        fields = structs.astuple(self)
+        return fields.count(None) < len(fields) - 1  # some source is set, beside the name
 
     def disks(self) -> Iterator[DiskUse]:
         if ebs := self.aws_elastic_block_store:

@@ -23,10 +23,11 @@ class Roster:
 
     def review(self, pod: Pod, now: float) -> None:
         """Call it whenever a pod has changed, been placed or unplaced, or gone."""
-        key, uid = gang_of(pod), pod.uid
-        old = self._of_live.get(uid) if self._of_live else None
+        key = gang_of(pod)
+        old = self._of_live.get(pod.uid) if self._of_live else None
         if key is None and old is None:
             return
+        uid = pod.uid
         entry, placed = self._queue.entries.get(uid), self._cluster.pods.by_uid.get(uid)
         is_member = (entry.profile.places_gangs if entry else placed) and not pod.terminating
         new = self._gang(key) if key and is_member else None
