@@ -100,12 +100,20 @@ class Election:
         held, self._renewed_at = self.holds(), (-inf, -inf)
         if held:
             try:
-                await self._read()  # a cancelled renewal may have landed
-                if self._is_ours():
-                    await self._write({"holderIdentity": "", "leaseDurationSeconds": 1})
-                    log.info("released the Lease")
+                try:
+                    await self._give_up()
+                except RequestError as error:
+                    if error.status != 409:
+                        raise
+                    await self._give_up()  # a cancelled renewal landed meanwhile
             except RequestError as error:
                 log.warning("cannot release the Lease; it will expire", error=str(error))
+
+    async def _give_up(self) -> None:
+        await self._read()
+        if self._is_ours():
+            await self._write({"holderIdentity": "", "leaseDurationSeconds": 1})
+            log.info("released the Lease")
 
     async def _claim(self, *, read_first: bool) -> None:
         if read_first:

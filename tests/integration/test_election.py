@@ -74,6 +74,21 @@ def test_a_stopping_leader_keeps_the_lease_until_its_binds_are_settled(sandbox, 
     assert not sandbox.get("Lease", "berth", "kube-system")["spec"]["holderIdentity"]
 
 
+def test_the_lease_is_released_although_a_last_renewal_lands_late(sandbox, proxy, start):
+    leader, renewal, release = start(ENDLESS, proxy), Hold(), Hold()
+    renewals = proxy.on("PUT .*/leases/", renewal, times=1)
+    sandbox.wait_for(lambda: renewals.calls)
+    releases = proxy.on("PUT .*/leases/", release, times=1)
+    leader.popen.terminate()
+    sandbox.wait_for(lambda: releases.calls)
+    renewal.release()
+    sandbox.wait_for(lambda: renewals.calls[0].status == 200)
+    release.release()
+
+    assert leader.wait() == 0
+    assert not sandbox.get("Lease", "berth", "kube-system")["spec"]["holderIdentity"]
+
+
 def test_a_paused_leader_wakes_as_a_standby_and_takes_over_after_a_kill(sandbox, proxy, start):
     old, new = start(SHORT, proxy), start(SHORT)
     sandbox.wait_for(lambda: leads(old) or leads(new))
