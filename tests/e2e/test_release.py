@@ -6,6 +6,7 @@ The tests run in order, and each leaves the release working for the next.
 import itertools
 import json
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -30,9 +31,9 @@ class Closed(Plugin):
 """
 
 
-def run(*command, input=None):
+def run(*command, input=None, status=0):
     done = subprocess.run(command, input=input, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, f"{' '.join(map(str, command))}\n{done.stdout}{done.stderr}"
+    assert done.returncode == status, f"{' '.join(map(str, command))}\n{done.stdout}{done.stderr}"
     return done.stdout
 
 
@@ -54,6 +55,19 @@ class Release:
 
     def helm(self, *args, input=None):
         return run("helm", "--kube-context", self.context, "-n", NAMESPACE, *args, input=input)
+
+    def ask(self, *args, status=0):
+        """The answer of `berth explain` or `berth simulate`."""
+        flags = ("--context", self.context, "-n", NAMESPACE, "-o", "json")
+        return json.loads(run(sys.executable, "-m", "scheduler", *args, *flags, status=status))
+
+    def inventory(self):
+        """Of every kind but events, the objects with `berth` in their name or namespace."""
+        kinds = self.kubectl("api-resources", "--verbs=list,delete", "-o", "name").split()
+        kinds = ",".join(each for each in kinds if each.partition(".")[0] != "events")
+        columns = "custom-columns=:.kind,:.metadata.namespace,:.metadata.name"
+        rows = self.kubectl("get", kinds, "-A", "--no-headers", "-o", columns).splitlines()
+        return {tuple(row.split()) for row in rows if "berth" in row and MONITORING not in row}
 
     def get(self, *args, namespace=NAMESPACE):
         return json.loads(self.kubectl("-n", namespace, "get", *args, "-o", "json"))
@@ -133,6 +147,8 @@ def release(pytestconfig):
         level = "pod-security.kubernetes.io/enforce=restricted"
         release.kubectl("label", "namespace", NAMESPACE, level)
         release.kubectl("apply", "-f", ROOT / "deploy/prometheus.yaml")
+        until(lambda: release.get("serviceaccounts")["items"] and release.get("cm")["items"])
+        release.before = release.inventory()
         yield release
         # pytest shows this after a failure.
         print(release.kubectl("-n", NAMESPACE, "describe", "pods", "-l", REPLICAS))
@@ -197,6 +213,8 @@ def test_install(release):
     release.upgrade("--wait")
     release.await_rollout()
     until(lambda: release.leader() in release.ready())
+    readyz = f"/api/v1/namespaces/{NAMESPACE}/pods/{release.leader()}:10251/proxy/readyz"
+    assert release.kubectl("get", "--raw", readyz) == "ok"
 
 
 def test_a_pod_is_scheduled_and_runs(release):
@@ -217,6 +235,43 @@ def test_prometheus_has_that_attempt(release):
 
 def test_helm_test(release):
     release.helm("test", "berth")
+
+
+def test_explain_says_why_a_pod_is_pending_and_the_kubelet_takes_its_advice(release):
+    spec = release.pod_spec("berth")
+    spec["containers"][0]["resources"] = {"requests": {"cpu": "1000"}}
+    release.create("v1", "Pod", "too-big", spec)
+    [condition] = until(lambda: release.get("pod", "too-big")["status"].get("conditions"))
+
+    answer = release.ask("explain", "pod", "too-big")
+    assert (answer["status"], answer["message"]) == ("unschedulable", condition["message"])
+    assert "the installed Berth" in answer["policy"]
+
+    patch = ("--type=json", "-p", json.dumps(answer["suggestions"][0]["patch"]))
+    pod = json.dumps(release.get("pod", "too-big"))
+    smaller = json.loads(release.kubectl("patch", "--local", "-f-", "-ojson", *patch, input=pod))
+    release.create("v1", "Pod", "smaller", smaller["spec"])
+    release.await_running("smaller")
+    release.kubectl("-n", NAMESPACE, "delete", "pod", "too-big", "smaller")
+
+
+def test_simulate_finds_what_would_block_a_node_pool_upgrade(release):
+    node = release.get("pod", "first")["spec"]["nodeName"]
+    upgrade = ("simulate", "--drain", node, "--rolling", "--surge=1")
+    moves = {each["pod"]: each for each in release.ask(*upgrade)["placed"]}
+    assert moves[f"{NAMESPACE}/first"]["node"] != node
+
+    release.kubectl("-n", NAMESPACE, "label", "pod", "first", "app=first")
+    budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "first"}}}
+    release.create("policy/v1", "PodDisruptionBudget", "first", budget)
+    until(lambda: release.get("pdb", "first")["status"]["currentHealthy"])
+    [blocked] = release.ask(*upgrade, status=1)["drain"]["blocked"]
+    assert blocked["pod"] == f"{NAMESPACE}/first"
+
+    drain = ("drain", node, "--dry-run=server", "--force", "--pod-selector=app=first")
+    with pytest.raises(AssertionError, match="violate the pod's disruption budget"):
+        release.kubectl(*drain, "--timeout=3s")
+    release.kubectl("-n", NAMESPACE, "delete", "pdb", "first")
 
 
 def test_a_new_configuration_rolls_out_while_pods_arrive(release):
@@ -273,6 +328,9 @@ def test_a_plugin_and_a_policy_need_no_new_image(release, tmp_path):
     release.await_running("packed")
     [condition] = until(lambda: release.get("pod", "refused")["status"].get("conditions"))
     assert "were closed to it" in condition["message"]
+    local = [f"--plugins={tmp_path}", f"--plugins={ROOT}/examples/plugins/cheapest.py"]
+    causes = release.ask("explain", "pod", "refused", *local)["causes"]
+    assert "Closed" in [each["plugin"] for each in causes]
     release.kubectl("-n", NAMESPACE, "delete", "pod", "refused", "allowed", "packed")
 
 
@@ -301,13 +359,11 @@ for port, headers in (plain, {}), (secure, {}), (secure, {"Authorization": "Bear
     assert printed.split() == ["404", "401", "403"]
 
 
-def test_uninstall_leaves_the_pods_running(release):
+def test_uninstall_leaves_only_the_lease_and_the_pods_running(release):
     release.helm("uninstall", "berth", "--wait")
-    until(lambda: not release.replicas())
-    kinds = "clusterroles,clusterrolebindings,priorityclasses,roles,rolebindings"
-    kinds += ",serviceaccounts,configmaps,services,deployments,poddisruptionbudgets"
-    kinds += ",secrets,mutatingwebhookconfigurations"
-    assert not release.get(kinds, "-A", "-l", "app.kubernetes.io/instance=berth")["items"]
+    until(lambda: not release.get("pods", "-l", "app.kubernetes.io/name=berth")["items"])
+    workloads = {("Pod", NAMESPACE, name) for name in ("first", "second", "despite")}
+    assert release.inventory() - release.before == workloads | {("Lease", "kube-system", "berth")}
     assert release.get("pod", "first")["status"]["phase"] == "Running"
     release.create_pod("afterwards", scheduler="default-scheduler")
     release.await_running("afterwards")
