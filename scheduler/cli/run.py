@@ -93,7 +93,7 @@ def run(
     **flags: Any,
 ) -> None:
     """Schedule the pods whose schedulerName is berth, or a profile's name."""
-    gc.disable()  # imports leave little garbage; the service turns it on again
+    gc.disable()  # imports leave little garbage
 
     import uvloop
 
@@ -104,6 +104,7 @@ def run(
     from scheduler.service.logs import configure_logs
     from scheduler.service.options import Options
 
+    gc.enable()
     if min(flags["sweep_seconds"], watch_timeout) < 1:
         raise click.UsageError("a duration must be at least 1s")
     check_ports(flags)

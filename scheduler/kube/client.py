@@ -63,17 +63,24 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
-class _Guarded(aiohttp.BytesPayload):
-    """A body that asks for leave as it is written, so that nothing can wait in between."""
+class _Body(aiohttp.BytesPayload):
+    """JSON that asks for leave as it is written, so that nothing can wait in between."""
 
-    def __init__(self, data: bytes, allowed: Callable[[], bool]) -> None:
-        super().__init__(data)
+    def __init__(
+        self, body: object, content_type: str, allowed: Callable[[], bool] = lambda: True
+    ) -> None:
+        super().__init__(msgspec.json.encode(body), content_type=content_type)
         self._allowed = allowed
 
     async def write_with_length(self, *args: Any, **kwargs: Any) -> None:
         if not self._allowed():
             raise NotSent("this replica does not hold the Lease")
         await super().write_with_length(*args, **kwargs)
+
+
+@lru_cache(maxsize=256)
+def _url(server: str, path: str) -> URL:
+    return URL(server + quote(path, safe="/:"), encoded=True)
 
 
 @lru_cache(maxsize=32)
@@ -134,8 +141,8 @@ class Client:
         seconds: float = _TIMEOUT_SECONDS,
     ) -> bytes:
         """A request that waits for nothing: reads, and the Lease."""
-        data = None if body is None else msgspec.json.encode(body)
-        return await self._send(method, path, data, query, content_type, seconds)
+        data = None if body is None else _Body(body, content_type)
+        return await self._send(method, path, data, query, seconds)
 
     async def write(
         self,
@@ -153,15 +160,15 @@ class Client:
             await self._rate_limit.wait(urgency)
         await self.slots.acquire(urgency)
         try:
-            data = _Guarded(msgspec.json.encode({} if body is None else body), self.may_write)
-            return await self._send(method, path, data, query, content_type, seconds)
+            data = _Body({} if body is None else body, content_type, self.may_write)
+            return await self._send(method, path, data, query, seconds)
         finally:
             self.slots.release()
 
     async def stream(self, path: str, query: Query, seconds: float) -> AsyncGenerator[bytes, None]:
         """Yield the reply in runs of whole lines, the first one empty, for at most `seconds`."""
         try:
-            async with self._start("GET", path, None, query, JSON, seconds) as reply:
+            async with self._start("GET", path, None, query, seconds) as reply:
                 self._note("GET", reply.status, None)
                 if reply.status >= 300:
                     raise _refusal(reply, await reply.read())
@@ -177,19 +184,13 @@ class Client:
             raise self._no_reply(error, seconds) from None
 
     async def _send(
-        self,
-        method: str,
-        path: str,
-        data: bytes | _Guarded | None,
-        query: Query | None,
-        content_type: str,
-        seconds: float,
+        self, method: str, path: str, data: _Body | None, query: Query | None, seconds: float
     ) -> bytes:
         for _ in range(_THROTTLED_TRIES):
             started, status = time.monotonic(), 0
             try:
-                async with self._start(method, path, data, query, content_type, seconds) as reply:
-                    status, answer = reply.status, await reply.read()
+                reply = await self._start(method, path, data, query, seconds)
+                status, answer = reply.status, await reply.read()  # which frees the connection
             except (aiohttp.ClientError, TimeoutError) as error:
                 raise self._no_reply(error, seconds) from None
             finally:
@@ -205,24 +206,15 @@ class Client:
         raise refusal
 
     def _start(
-        self,
-        method: str,
-        path: str,
-        data: bytes | _Guarded | None,
-        query: Query | None,
-        content_type: str,
-        seconds: float,
+        self, method: str, path: str, data: _Body | None, query: Query | None, seconds: float
     ) -> "aiohttp.client._RequestContextManager":
         credentials = self.credentials
-        url = f"{credentials.server}{quote(path, safe='/:')}"
-        headers = [("Content-Type", content_type), *credentials.impersonation]
-        if credentials.authorization:
-            headers.append(("Authorization", credentials.authorization))
+        url = _url(credentials.server, path)
         return self._session.request(
             method,
-            URL(f"{url}?{urlencode(query)}" if query else url, encoded=True),
+            URL(f"{url}?{urlencode(query)}", encoded=True) if query else url,
             data=data,
-            headers=headers,
+            headers=credentials.headers,
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
             proxy=credentials.proxy,

@@ -6,7 +6,7 @@ import re
 import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -33,6 +33,11 @@ class Credentials:
     expires_at: float | None = None  # in Unix time, if an exec plugin said so
     # Reads the same context again, whichever is the current one by then.
     reload: "Callable[[], Credentials] | None" = None
+
+    @cached_property
+    def headers(self) -> list[tuple[str, str]]:
+        login = [("Authorization", self.authorization)] if self.authorization else []
+        return [*login, *self.impersonation]
 
 
 def load_credentials(

@@ -22,6 +22,7 @@ _BUFFER = 100_000
 _IN_FLIGHT = 56
 _ROUND_SECONDS = 0.02
 _PATIENCE_SECONDS = 20.0
+_PAUSES = (1, 2, 4, 8, *[15] * 40)  # after each try
 _SERIES_KEPT = 20_000
 _SERIES_SECONDS = 360.0  # a series is brought up to date no more often than this
 _NOTE_BYTES = 1024
@@ -116,7 +117,7 @@ class Events:
     async def _send(self, event: _Event) -> None:
         body, urgency = event.body, Urgency.EVENT
         path = f"/apis/events.k8s.io/v1/namespaces/{body['regarding']['namespace']}/events"
-        for pause in (1, 2, 4, 8, *[15] * 40):
+        for pause in _PAUSES:
             try:
                 if not event.exists:
                     await self._client.write("POST", path, body, urgency=urgency)

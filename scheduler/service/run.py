@@ -48,7 +48,6 @@ async def run(config: Config, options: Options) -> None:
     # The model is large and holds no cycles, so collecting at the usual pace would only cost.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    gc.enable()
 
     metrics, connection = Metrics(), config.client_connection
     async with AsyncExitStack() as exits:

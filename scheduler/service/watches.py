@@ -58,7 +58,7 @@ class Watches:
             self.informers[kind] = Informer(
                 client,
                 kind,
-                lambda item: inbox.put(partial(self._apply, self._daemons.update, item)),
+                self._updated,
                 self._deleted,
                 on_state=partial(self._state_changed, kind),
                 selectors=_SELECTORS.get(kind),
@@ -94,6 +94,9 @@ class Watches:
                 await asyncio.sleep(1)
                 if self._daemons.due_at() <= time.monotonic():
                     self._inbox.put(self._daemons.expire)
+
+    def _updated(self, item: ApiObject) -> None:
+        self._inbox.put(partial(self._apply, self._daemons.update, item))
 
     def _deleted(self, item: ApiObject) -> None:
         self._inbox.put(partial(self._apply, self._daemons.delete, item))

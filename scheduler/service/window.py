@@ -18,7 +18,7 @@ from scheduler.objects.pods import Pod
 
 _SIZE = 64
 _RESUME_SHARE = 5 / 8
-_PER_SECOND = 4000  # for a distant server, the window widens to allow this many binds
+_PER_SECOND = 3000  # for a distant server, the window widens to allow this many binds
 _BURST, _LULL_SECONDS = 16, 0.05
 
 _PATIENCE_SECONDS = 1.0

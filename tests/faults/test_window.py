@@ -26,7 +26,7 @@ def window_at(distance, qps=0):
     return window
 
 
-@pytest.mark.parametrize(("distance", "size"), [(0.001, 64), (0.025, 100), (1, 128)])
+@pytest.mark.parametrize(("distance", "size"), [(0.001, 64), (0.04, 120), (1, 128)])
 def test_it_widens_with_the_distance_to_the_server(distance, size):
     assert len(fill(window_at(distance), "web")) == size
 
