@@ -27,6 +27,8 @@ from scheduler.kube.serving import Ports, listen, probes_and_metrics, serve
 from scheduler.objects.gangs import PodGroup
 
 _GROUP, _VERSION = PodGroup.api_version.split("/")
+# kopf reads discovery as soon as a CRD changes, and never again. The API server updates it later.
+_DISCOVERY_LAG_SECONDS = 1.0
 
 log = structlog.get_logger()
 
@@ -125,9 +127,10 @@ async def _login(client: Client, **_: Any) -> kopf.AiohttpSession:
     async def sign(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
+        if request.url.name == "apis":
+            await asyncio.sleep(_DISCOVERY_LAG_SECONDS)
         request.server_hostname = credentials.server_name
-        if authorization := client.credentials.authorization:  # the newest: tokens rotate
-            request.headers["Authorization"] = authorization
+        request.headers.update(client.credentials.headers)  # the newest: tokens rotate
         return await send(request)
 
     session = aiohttp.ClientSession(

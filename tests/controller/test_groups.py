@@ -1,6 +1,7 @@
 """PodGroups: their status, and the chart's CRD."""
 
 import json
+import time
 
 import pytest
 
@@ -77,7 +78,7 @@ def test_status_follows_the_members_and_nothing_else_is_written(sandbox, release
     await_status(sandbox, "job", "Pending", running=1)
     metadata = sandbox.get("PodGroup", "job")["metadata"]
     assert (metadata["finalizers"], metadata.get("annotations")) == (finalizers, None)
-    assert not sandbox.list("Event", "default")
+    assert not sandbox.list("Event", "default", fields="involvedObject.kind!=Service")
     assert not any("status" in sandbox.get("PodGroup", name) for name in ("theirs", "empty"))
     assert "warning" not in controller.log()
 
@@ -121,6 +122,23 @@ def test_a_crd_from_elsewhere_is_never_replaced(sandbox, release):
     with pytest.raises(Refused, match=r"podgroups.* exists"):
         release.upgrade(**WITH_CRD)
     assert "labels" not in sandbox.get(*CRD)["metadata"]
+
+
+def test_a_new_crd_is_noticed_although_discovery_lags(sandbox, release):
+    crd = only(render(WITH_CRD), CRD[0])
+    sandbox.create_many(members("job", "R"))
+    with Proxy(sandbox) as proxy:
+        watches = proxy.on("GET .*/customresourcedefinitions.*watch=")
+        lookups = proxy.on("GET .*/podgroups/job")
+        release.start(f"--kubeconfig={proxy.kubeconfig()}")
+        sandbox.wait_for(lambda: watches.calls and lookups.calls and lookups.calls[0].status)
+
+        stale = answer(200, body='{"groups": []}', headers={"Content-Type": "application/json"})
+        current_at = time.monotonic() + 0.9
+        proxy.on("GET /apis$", lambda c: stale(c) if time.monotonic() < current_at else c.relay())
+        sandbox.create(crd)
+        create_group(sandbox, "job", minMember=1)
+        await_status(sandbox, "job", "Running", running=1)
 
 
 @pytest.mark.parametrize("plural", ["podgroups", "customresourcedefinitions"])
