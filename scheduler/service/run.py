@@ -134,11 +134,11 @@ async def _server_version(client: Client, server: str) -> str:
 
 async def _synced(scheduler: Scheduler, stop: asyncio.Event) -> bool:
     """Wait for the first lists. A missing permission ends the start; later it is waited out."""
-    while not scheduler.watches.current and not stop.is_set():
+    while not scheduler.watches.has_synced and not stop.is_set():
         if refusal := scheduler.watches.refusal():
             raise StartError(f"the cluster refuses Berth a permission that it needs: {refusal}")
         await asyncio.sleep(0.05)
-    return scheduler.watches.current
+    return scheduler.watches.has_synced
 
 
 def _log_remarks(config: Config, version: str) -> None:

@@ -48,6 +48,7 @@ class Watches:
         watch_seconds: int,
         on_gone: Callable[[str], None],
     ) -> None:
+        self.has_synced = False  # whether it has ever been current
         self._on_gone = on_gone  # is told the UID of each deleted object
         self._state, self._inbox, self._metrics = state, inbox, metrics
         self._daemons = DaemonRoom(state, our_names)
@@ -118,6 +119,7 @@ class Watches:
         done_without = kind in _OPTIONAL and error is not None and error.status in _NOT_OFFERED
         if informer.current or done_without:
             self._behind.discard(kind)
+            self.has_synced |= self.current
             self._inbox.put(partial(self._state.set_readable, kind, informer.current))
             if kind is Node:
                 self._inbox.put(self._daemons.first_list_ended)
