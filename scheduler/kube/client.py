@@ -78,6 +78,19 @@ class _Body(aiohttp.BytesPayload):
         await super().write_with_length(*args, **kwargs)
 
 
+def _session(connector: _Connector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        read_bufsize=2**20,
+        headers={
+            "Accept": JSON,
+            "Accept-Encoding": "identity",  # next to the server, gzip only costs both ends CPU
+            "User-Agent": f"berth/{version('berth-scheduler')}",
+        },
+    )
+
+
 @lru_cache(maxsize=256)
 def _url(server: str, path: str) -> URL:
     return URL(server + quote(path, safe="/:"), encoded=True)
@@ -112,18 +125,12 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self.credentials = await asyncio.to_thread(self._load_credentials)
-        self._connector = _Connector()
-        self._session = aiohttp.ClientSession(
-            connector=self._connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            read_bufsize=2**20,
-            headers={
-                "Accept": JSON,
-                "Accept-Encoding": "identity",  # next to the server, gzip only costs both ends CPU
-                "User-Agent": f"berth/{version('berth-scheduler')}",
-            },
-        )
-        await self._exits.enter_async_context(self._session)
+        # A connection keeps the buffers that a busy watch has grown. In one pool, the watches
+        # would come round to every connection, and memory would creep up for hours.
+        self._connectors = _Connector(), _Connector()
+        self._requests, self._watches = [
+            await self._exits.enter_async_context(_session(each)) for each in self._connectors
+        ]
         self._exits.callback(asyncio.create_task(self._renew_credentials()).cancel)
         return self
 
@@ -168,7 +175,7 @@ class Client:
     async def stream(self, path: str, query: Query, seconds: float) -> AsyncGenerator[bytes, None]:
         """Yield the reply in runs of whole lines, the first one empty, for at most `seconds`."""
         try:
-            async with self._start("GET", path, None, query, seconds) as reply:
+            async with self._start(self._watches, "GET", path, None, query, seconds) as reply:
                 self._note("GET", reply.status, None)
                 if reply.status >= 300:
                     raise _refusal(reply, await reply.read())
@@ -189,7 +196,7 @@ class Client:
         for _ in range(_THROTTLED_TRIES):
             started, status = time.monotonic(), 0
             try:
-                reply = await self._start(method, path, data, query, seconds)
+                reply = await self._start(self._requests, method, path, data, query, seconds)
                 status, answer = reply.status, await reply.read()  # which frees the connection
             except (aiohttp.ClientError, TimeoutError) as error:
                 raise self._no_reply(error, seconds) from None
@@ -206,11 +213,17 @@ class Client:
         raise refusal
 
     def _start(
-        self, method: str, path: str, data: _Body | None, query: Query | None, seconds: float
+        self,
+        session: aiohttp.ClientSession,
+        method: str,
+        path: str,
+        data: _Body | None,
+        query: Query | None,
+        seconds: float,
     ) -> "aiohttp.client._RequestContextManager":
         credentials = self.credentials
         url = _url(credentials.server, path)
-        return self._session.request(
+        return session.request(
             method,
             URL(f"{url}?{urlencode(query)}", encoded=True) if query else url,
             data=data,
@@ -234,7 +247,8 @@ class Client:
         if not isinstance(error, TimeoutError):
             return NoReply(f"connection lost ({type(error).__name__})")
         # What silenced this connection, such as a load balancer's failover, silenced the idle ones.
-        self._connector.retire_connections()
+        for connector in self._connectors:
+            connector.retire_connections()
         return NoReply(f"no reply within {seconds:g} s")
 
     async def _renew_credentials(self) -> None:

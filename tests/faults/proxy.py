@@ -45,11 +45,11 @@ class Call:
         self.line = f"{request.method} {unquote(request.raw_path)}"
         self.query, self.body = dict(request.query), body
         self.status = None  # the API server's, once it has answered
-        self._proxy, self._request, self._transport = proxy, request, request.transport
+        self._proxy, self._request, self.connection = proxy, request, request.transport
 
     def hang_up(self):
-        if self._transport:
-            self._transport.abort()
+        if self.connection:
+            self.connection.abort()
         return web.Response()
 
     async def fetch(self):
@@ -80,7 +80,7 @@ class Call:
         return response
 
     async def unless_silenced(self):
-        if self._transport in self._proxy.silenced:
+        if self.connection in self._proxy.silenced:
             await asyncio.Future()
 
     def _send(self):

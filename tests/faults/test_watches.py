@@ -60,6 +60,17 @@ def test_silent_connections_are_all_replaced_after_one_timeout(sandbox, proxy):
     assert not logged(berth, "a bind may or may not have landed", pod="default/web")
 
 
+def test_watches_keep_to_their_own_connections(sandbox, proxy):
+    """Otherwise each connection in turn would grow a watch's buffers, and keep them."""
+    sandbox.create(make_node("a"))
+    others, watches = proxy.on(""), proxy.on("GET .*watch=true")
+    start_behind(sandbox, proxy, "--watch-timeout=1s")
+    first = len(watches.calls)
+    sandbox.create_many(make_pod(f"pod-{n}") for n in range(20))
+    sandbox.wait_for(lambda: len(watches.calls) > 2 * first)
+    assert not {each.connection for each in watches.calls} & {e.connection for e in others.calls}
+
+
 def test_nothing_is_bound_until_a_slow_list_has_counted_every_pod(sandbox, proxy):
     sandbox.create_many([make_node("a", cpu=1), make_pod("first", cpu=1)])
     sandbox.create(make_pod("placed", cpu=1, node="a"))
