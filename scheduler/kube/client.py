@@ -206,11 +206,10 @@ class Client:
                 self.quickest_reply = min(self.quickest_reply, time.monotonic() - started)
                 return answer
             # Without Retry-After, a 429 is a verdict (a disruption budget's), not throttling.
-            refusal = _refusal(reply, answer)
-            if status != 429 or refusal.retry_after is None:
+            if status != 429 or (pause := _refusal(reply, answer).retry_after) is None:
                 break
-            await asyncio.sleep(min(refusal.retry_after, seconds))
-        raise refusal
+            await asyncio.sleep(min(pause, seconds))
+        raise _refusal(reply, answer)  # in a variable, it would form a cycle with its traceback
 
     def _start(
         self,

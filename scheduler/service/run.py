@@ -45,9 +45,10 @@ async def run(config: Config, options: Options) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     asyncio.get_running_loop().set_exception_handler(log_loop_error)
-    # The model is large and holds no cycles, so collecting at the usual pace would only cost.
+    # The model is large and holds no cycles, so full collections should be rare. Young ones
+    # must not be: errors leave cycles, each with a reply and its buffers.
     gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(5_000, 20, 100)
 
     metrics, connection = Metrics(), config.client_connection
     async with AsyncExitStack() as exits:

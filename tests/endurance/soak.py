@@ -51,6 +51,12 @@ def _live_and_die(sandbox, numbers):
     sandbox.run(concurrently(delete, numbers))
 
 
+def _own_memory(process):
+    """Without the pages of program files, which the kernel drops at will: that can hide a leak."""
+    usage = process.memory_info()
+    return usage.rss - getattr(usage, "shared", 0)
+
+
 @click.command(context_settings={"show_default": True})
 @click.option("--pods", type=click.IntRange(10 * _BATCH), default=200_000)
 def main(pods):
@@ -61,7 +67,7 @@ def main(pods):
         berth = psutil.Process(sandbox.start_berth("--leader-elect=false").pid)
         for start in range(0, pods, _BATCH):
             _live_and_die(sandbox, range(start, start + _BATCH))
-            sizes.append(berth.memory_info().rss / 2**20)
+            sizes.append(_own_memory(berth) / 2**20)
             if len(sizes) % 10 == 0:
                 click.echo(f"{start + _BATCH:8} pods {sizes[-1]:7.1f} MiB")
     warm = sizes[int(len(sizes) * _WARM_UP) :]

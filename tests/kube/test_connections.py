@@ -1,10 +1,12 @@
 """The client and its watches against a real API server."""
 
 import asyncio
+import gc
 import json
 import socket
 import ssl
 import time
+import weakref
 from base64 import b64decode
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -41,6 +43,22 @@ def test_a_rotated_token_is_picked_up(sandbox, proxy, connect, tmp_path):
     assert not works(sandbox, client)
     token.write_text(json.loads(sandbox.kubeconfig.read_text())["users"][0]["user"]["token"] + "\n")
     sandbox.wait_for(lambda: works(sandbox, client), timeout=30)
+
+
+def test_a_refusal_is_freed_without_the_cycle_collector(sandbox):
+    """Most clusters lack the PodGroup CRD, so Berth gets a 404 every other second."""
+
+    async def refused():
+        try:
+            await sandbox.client.request("GET", "/apis/example.com/v1/absent")
+        except ApiError as error:
+            return weakref.ref(error)
+
+    gc.disable()
+    try:
+        assert sandbox.run(refused())() is None
+    finally:
+        gc.enable()
 
 
 def _user_of(kubeconfig):
