@@ -1,5 +1,5 @@
 # Any image with Python 3.11 or later and coreutils.
-ARG BASE=python:3.11-slim
+ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

@@ -12,6 +12,8 @@ T = TypeVar("T", bound=Hashable)
 
 Label = tuple[str, str]
 
+_FEW_ENOUGH = 8  # pods to test one by one, rather than index their namespace by another key
+
 
 class Buckets(dict[K, dict[T, None]]):
     """Items by key, in order of arrival. An emptied bucket goes, so keys never pile up."""
@@ -125,19 +127,22 @@ class LabelIndex:
             del self._pods[pod.namespace], self._uids[pod.namespace]
 
     def candidates(self, query: PodQuery) -> Iterator[Pod]:
-        """All the pods that match, and as few others as one label can tell apart."""
+        """All the pods that match, and about as few others as one label can tell apart."""
         names = self._pods.keys()
         requirements = query.selector.requirements
         listing = [each for each in requirements if each.operator == "In"]
         listing = listing or [each for each in requirements if each.operator == "Exists"]
         for name in names if query.namespaces is None else names & query.namespaces:
             pods = self._pods[name]
-            choices: list[list[Collection[str]]] = []
+            fewest: list[Collection[str]] = [pods.keys()]
             for each in listing:
+                if sum(map(len, fewest)) <= _FEW_ENOUGH:
+                    break
                 by_value = self._by_value(name, each.key)
                 values = set(each.values) if each.operator == "In" else by_value
-                choices.append([by_value.get(value, ()) for value in values])
-            for uids in min(choices, key=lambda c: sum(map(len, c)), default=[pods.keys()]):
+                choice: list[Collection[str]] = [by_value.get(value, ()) for value in values]
+                fewest = min(fewest, choice, key=lambda groups: sum(map(len, groups)))
+            for uids in fewest:
                 yield from map(pods.__getitem__, uids)
 
     def _by_value(self, namespace: str, key: str) -> Buckets[str, str]:

@@ -48,9 +48,7 @@ class Binder:
     ) -> None:
         self.tasks = Tasks()
         self._client, self._state = client, state
-        self._window = (
-            window  # holds the cycles that have yet to start or post, not those that wait
-        )
+        self._window = window  # for cycles that have yet to start or post, not those that wait
         self._metrics, self._extenders, self._on_outcome = metrics, extenders, on_outcome
         self._cycles: dict[str, _Cycle] = {}
 
