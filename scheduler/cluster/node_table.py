@@ -90,9 +90,13 @@ class NodeTable:
     def has_image(self, name: str) -> Mask:
         return self._has_image[name]
 
+    def row_of_each(self, names: Iterable[str]) -> Rows:
+        """With -1 for a name that is no known node's."""
+        return np.fromiter(map(self.rows.get, names, repeat(-1)), np.intp)
+
     def rows_of(self, names: Iterable[str]) -> Rows:
         """The rows of those names that are known nodes."""
-        rows = np.fromiter(map(self.rows.get, names, repeat(-1)), np.intp)
+        rows = self.row_of_each(names)
         return rows[rows >= 0]
 
     def mask(self, names: Iterable[str]) -> Mask:

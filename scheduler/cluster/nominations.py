@@ -1,10 +1,7 @@
 """Pending pods for which room is kept on a node."""
 
-from itertools import repeat
 from operator import attrgetter
 from typing import NamedTuple
-
-import numpy as np
 
 from scheduler.cluster.columns import Rows
 from scheduler.cluster.indexes import Buckets
@@ -35,8 +32,7 @@ class Nominations:
     def ahead_of(self, pod: Pod, table: NodeTable) -> tuple[Lineup, Rows]:
         """The pods whose room this one must leave, and the rows of their nodes."""
         pods = self._slots.lineup(self.by_uid)
-        nodes = map(attrgetter("node"), self.by_uid.values())
-        rows = np.fromiter(map(table.rows.get, nodes, repeat(-1)), np.intp)
+        rows = table.row_of_each(map(attrgetter("node"), self.by_uid.values()))
         ranks = measured(pods, lambda each: self.by_uid[each.uid].rank, Nomination.rank)
         others = pods.slots != self._slots.get(pod.uid, -1)
         ahead = ((ranks >= pod.priority) & (rows >= 0) & others).nonzero()[0]

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from scheduler.cluster.columns import all_of
 from scheduler.cluster.model import Cluster
 from scheduler.cluster.view import Nodes
 from scheduler.engine.entry import Entry
@@ -218,6 +219,6 @@ def _still_blocked(pod: Pod, obstacles: list[Filter], nodes: Nodes) -> bool:
     for plugin in obstacles:
         for each in plugin.filter(pod, nodes):
             refused |= each.nodes & each.unresolvable if may_evict else each.nodes
-        if np.count_nonzero(refused) == len(refused):
+        if all_of(refused):
             return True
     return False

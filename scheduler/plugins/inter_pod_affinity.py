@@ -78,8 +78,9 @@ def _without_peers(pod: Pod, nodes: Nodes, terms: list[Term]) -> Iterator[Refusa
     peers, keys = nodes.cluster.query(terms), [term.topology_key for term in terms]
     is_first: Mask | bool = False
     if peers.matches(pod):  # the first of a group that requires its own kind may go anywhere
-        occupied = (nodes.cluster.pods.counts(peers) != 0.0).nonzero()[0]
-        counts = nodes.cluster.pods.counts(peers).take(occupied)
+        counts = nodes.cluster.pods.counts(peers)
+        occupied = (counts != 0.0).nonzero()[0]
+        counts = counts.take(occupied)
         placed = sum(counts @ (nodes.table.label(key).codes.take(occupied) > 0) for key in keys)
         is_first = placed + (nodes.imagined(peers) * len(terms) if nodes.overlays else 0) == 0
     for term in terms:
