@@ -9,11 +9,14 @@ import msgspec
 
 from scheduler.kube.client import JSON, MERGE_PATCH, WRITES_IN_FLIGHT, Client, Query
 from scheduler.kube.errors import ApiError
+from scheduler.objects.pods import Pod
 from scheduler.sandbox.errors import SandboxError
-from scheduler.testing.builders import Manifest
+from scheduler.testing.builders import Manifest, make_pod
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_ADMISSION_TRIES = 3000
 
 
 async def concurrently(action: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
@@ -100,6 +103,8 @@ class Api:
         resource = await self.resource(f"{manifest['apiVersion']}/{manifest['kind']}")
         namespace = manifest["metadata"].get("namespace", "default")
         created = await self.request("POST", resource.path(namespace), manifest)
+        if resource.kind == "PriorityClass":
+            await self._until_admitted(created)
         # The server drops the status of most new objects. A node's it keeps.
         if manifest.get("status") and resource.kind != "Node":
             path = resource.path(namespace, created["metadata"]["name"], "status")
@@ -113,6 +118,20 @@ class Api:
         reply = await self.request("GET", resource.path(namespace), query=query)
         kind = {"apiVersion": resource.api_version, "kind": resource.kind}
         return [kind | item for item in reply.get("items") or ()]
+
+    async def _until_admitted(self, priority_class: Manifest) -> None:
+        """Admission finds priority classes only in a cache, and refuses pods while that lags."""
+        pod = make_pod("probe", priorityClassName=priority_class["metadata"]["name"])
+        pod["spec"]["priority"] = priority_class["value"]  # so an older namesake will not do
+        for _ in range(_ADMISSION_TRIES):
+            try:
+                await self.request("POST", Pod.collection_path("default"), pod, {"dryRun": "All"})
+                return
+            except ApiError as error:
+                if "priority" not in str(error).lower():
+                    return
+            await asyncio.sleep(0.02)
+        raise SandboxError("the API server does not take up the new PriorityClass")
 
     async def _served(self, version: str) -> Sequence[Resource]:
         with ignoring(404, 503):  # A custom resource's group may be coming or going.

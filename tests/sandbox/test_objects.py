@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.kube.errors import ApiError
 from scheduler.sandbox import SandboxError, manifests
+from scheduler.sandbox.api import Api, concurrently
 
 
 def names(items):
@@ -34,6 +35,18 @@ def test_objects_are_created_listed_patched_and_deleted(sandbox):
 def test_a_manifests_status_is_kept(sandbox):
     sandbox.create(manifests.pod("done", nodeName="one") | {"status": {"phase": "Succeeded"}})
     assert sandbox.get("Pod", "done")["status"]["phase"] == "Succeeded"
+
+
+def test_a_pod_can_name_a_priority_class_as_soon_as_that_is_created(sandbox):
+    api = Api(sandbox.client)
+
+    async def priority_given(value):
+        name, kind = f"p{value}", {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+        await api.create(kind | {"metadata": {"name": name}, "value": value})
+        return (await api.create(manifests.pod(name, priorityClassName=name)))["spec"]["priority"]
+
+    # So many at once that the server's cache of them lags.
+    assert sandbox.run(concurrently(priority_given, range(300))) == list(range(300))
 
 
 def test_failures_say_why(sandbox):
