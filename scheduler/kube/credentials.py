@@ -1,11 +1,12 @@
 """Finding the cluster as kubectl does, or from inside a pod."""
 
-import logging
 import os
 import re
 import ssl
+from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -119,10 +120,6 @@ def _read_kubeconfig(files: list[str], context: str | None, into: Any) -> dict[s
     library: Any = kube_config
     named = os.pathsep.join(files)
     # The library's and the parser's errors quote the file, tokens and all, so they stay here.
-    # When an exec plugin fails, the library logs its output and goes on without credentials.
-    complaints: list[logging.LogRecord] = []
-    withhold: Any = complaints.append
-    logging.root.addFilter(withhold)
     try:
         merged = library.KubeConfigMerger(named)
         # kubectl takes the first file's current context, the library the last one's.
@@ -133,18 +130,18 @@ def _read_kubeconfig(files: list[str], context: str | None, into: Any) -> dict[s
         if context not in [each["name"] for each in merged.config["contexts"].value]:
             raise CredentialsError(f"{named} has no context {context!r}")
         loader = library.KubeConfigLoader(merged.config, context, config_base_path=None)
+        chosen = loader.current_context["context"]
+        entry = merged.config["users"].get_with_name(chosen.get("user"), safe=True)
+        user, expires_at = (entry and entry.value.get("user")) or {}, None
+        if "exec" in user and not (user.get("token") or user.get("tokenFile")):
+            cluster = merged.config["clusters"].get_with_name(chosen["cluster"])["cluster"]
+            expires_at = _run_exec_plugin(entry["user"], cluster)
         loader.load_and_set(into)
-        if complaints:
-            raise CredentialsError(
-                f"the exec plugin in {named} failed: `kubectl version` shows why"
-            )
-        chosen, expiry = loader.current_context["context"], getattr(loader, "expiry", None)
-        user = merged.config["users"].get_with_name(chosen.get("user"), safe=True)
         return {
             "namespace": str(chosen.get("namespace") or "default"),
-            "impersonation": _impersonation(user.value.get("user") or {}) if user else (),
+            "impersonation": _impersonation(user),
             "reload": partial(load_credentials, named, context),
-            "expires_at": expiry and expiry.timestamp(),
+            "expires_at": expires_at,
         }
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -161,8 +158,32 @@ def _read_kubeconfig(files: list[str], context: str | None, into: Any) -> dict[s
     ) as e:
         cause = str(e) if str(e).startswith("File does not exist") else "it is incomplete"
         raise CredentialsError(f"{named} is not a usable kubeconfig: {cause}") from None
-    finally:
-        logging.root.removeFilter(withhold)
+
+
+def _run_exec_plugin(user: Any, cluster: Any) -> float | None:
+    """Writes the plugin's answer into the user, in its place, and returns when that expires.
+
+    The library would drop a certificate that comes with a token. If the plugin failed, it would
+    log its output and go on without credentials.
+    """
+    from kubernetes.config.exec_provider import ExecProvider
+
+    provider: Any = ExecProvider
+    try:
+        status = provider(user["exec"], Path(user.path).absolute().parent, cluster).run()
+        if status.get("token"):
+            user.value["token"] = status["token"]
+        if status.get("clientCertificateData") or not status.get("token"):
+            for part in ("certificate", "key"):
+                pem = status[f"client{part.title()}Data"]
+                user.value[f"client-{part}-data"] = b64encode(pem.encode())
+        del user.value["exec"]
+        expiry = status.get("expirationTimestamp")
+        return datetime.fromisoformat(expiry).timestamp() if expiry else None
+    except Exception:  # whatever it is, its text may quote the plugin's output
+        raise CredentialsError(
+            f"the exec plugin in {user.path} failed: `kubectl version` shows why"
+        ) from None
 
 
 def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:

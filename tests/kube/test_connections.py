@@ -77,7 +77,7 @@ def whoami(sandbox, client):
     return json.loads(sandbox.run(client.request("POST", path, {})))["status"]["userInfo"]
 
 
-@pytest.mark.parametrize("kind", ["token", "certificate"])
+@pytest.mark.parametrize("kind", ["token", "certificate", "both"])
 def test_an_exec_plugin_is_asked_again_when_its_answer_expires(sandbox, connect, tmp_path, kind):
     reply, version = tmp_path / "reply", "client.authentication.k8s.io/v1"
 
@@ -93,6 +93,8 @@ def test_an_exec_plugin_is_asked_again_when_its_answer_expires(sandbox, connect,
                 f"client{part.title()}Data": b64decode(user[f"client-{part}-data"]).decode()
                 for part in ("certificate", "key")
             }
+        if kind == "both":  # the server tries the certificate first
+            status["token"] = _user_of(sandbox.kubeconfig)["token"]
         expiry = datetime.now(UTC) + timedelta(seconds=seconds)
         status["expirationTimestamp"] = expiry.strftime("%Y-%m-%dT%H:%M:%SZ")
         credential = {"apiVersion": version, "kind": "ExecCredential", "status": status}
