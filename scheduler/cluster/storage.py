@@ -7,7 +7,7 @@ from scheduler.cluster.indexes import Buckets
 from scheduler.cluster.node_table import NodeTable
 from scheduler.cluster.placed import PlacedPods
 from scheduler.cluster.storage_shelves import Shelves, tags_of
-from scheduler.cluster.storage_slots import Slots
+from scheduler.cluster.storage_slots import VolumeSlots
 from scheduler.objects.meta import ApiObject
 from scheduler.objects.nodes import Node
 from scheduler.objects.pods import Pod
@@ -51,7 +51,7 @@ class Storage:
         self.drivers: dict[str, CSIDriver] = objects[CSIDriver]
         self.free = Shelves(table)  # the volumes that any claim may take
         self.capacity = Shelves(table)
-        self.slots = Slots(table, objects[CSINode])
+        self.slots = VolumeSlots(table, objects[CSINode])
         self.promises: dict[str, dict[str, Promise]] = {}  # by claim, then by the pod's UID
         self._table, self._pods, self._objects = table, pods, objects
         self._promised = Buckets[str, tuple[str, str]]()  # volume -> claims and pods

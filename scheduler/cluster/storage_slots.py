@@ -34,7 +34,7 @@ class Holdings:
         return count == (sign > 0)
 
 
-class Slots:
+class VolumeSlots:
     def __init__(self, table: NodeTable, csi_nodes: Mapping[str, CSINode]) -> None:
         self.pods, self.attachments = Holdings(), Holdings()
         self.limited = Buckets[str, str]()  # driver -> the nodes on which it has a limit

@@ -85,7 +85,7 @@ class NodeResourcesFit(Plugin):
             nodes.requested(PODS) >= nodes.allocatable(PODS), "Too many pods", False, PODS
         )
         for resource, request in pod.requests.items():
-            if request > 0 and not ("/" in resource and self._ignores(resource)):
+            if request > 0 and not self._ignores(resource):
                 capacity = nodes.allocatable(resource)
                 short = capacity - nodes.requested(resource) < float(request)
                 if any_of(short):

@@ -80,8 +80,9 @@ def test_claim_templates_take_each_volume_once(files):
 
 
 @pytest.mark.parametrize("mode", ["Immediate", "WaitForFirstConsumer"])
-def test_new_claims_get_the_default_class_and_its_zones(files, mode):
-    default = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+@pytest.mark.parametrize("prefix", ["storageclass", "storageclass.beta"])
+def test_new_claims_get_the_default_class_and_its_zones(files, mode, prefix):
+    default = {"annotations": {f"{prefix}.kubernetes.io/is-default-class": "true"}}
     zones = [{"matchLabelExpressions": [{"key": ZONE, "values": ["b"]}]}]
     disks = ask.storage_class("disks", mode, metadata=default, allowedTopologies=zones)
     scratch = {"name": "s", "ephemeral": {"volumeClaimTemplate": {"spec": ask.claim("")["spec"]}}}
