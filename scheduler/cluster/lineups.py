@@ -57,7 +57,7 @@ class Lineup(Sequence[Pod]):
         return Lineup(self.sheet, self.slots.take(positions))
 
 
-class Slots(dict[str, int]):
+class Lineups(dict[str, int]):
     """Makes lineups that share their measures. A pod gets its slot when it is first asked for."""
 
     def __init__(self, by_uid: Callable[[str], Pod]) -> None:
@@ -69,7 +69,7 @@ class Slots(dict[str, int]):
         slot = self[uid] = len(self._sheet.pods) - 1
         return slot
 
-    def lineup(self, uids: Iterable[str]) -> Lineup:
+    def of(self, uids: Iterable[str]) -> Lineup:
         return Lineup(self._sheet, np.fromiter(map(self.__getitem__, uids), np.intp))
 
     def forget(self, uid: str) -> None:

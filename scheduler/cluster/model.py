@@ -55,6 +55,7 @@ class Cluster:
         self.storage = Storage(self.nodes, self.pods, self._objects)
         self._selecting = {kind: SelectorIndex[str]() for kind in (Service, PodDisruptionBudget)}
         self._scopes = Memo(256)
+        self.budget_memo = Memo(1)  # for what depends on which pods the budgets select
 
     def objects(self, kind: type[T]) -> Mapping[str, T]:
         """All objects of a kind other than nodes and pods, by key."""
@@ -73,6 +74,8 @@ class Cluster:
             self.storage.node_changed(old, item)
         elif isinstance(item, STORAGE_KINDS):
             self.storage.replace(type(item), item.key, item)
+        elif isinstance(item, PodDisruptionBudget) and self._selects_as_before(item):
+            self._objects[PodDisruptionBudget][item.key] = item  # as after each eviction
         else:
             self.remove(item)
             self._objects[type(item)][item.key] = item
@@ -95,6 +98,8 @@ class Cluster:
             self._objects[type(item)].pop(item.key, None)
             if isinstance(item, Service | PodDisruptionBudget):
                 self._selecting[type(item)].discard(item.key)
+            if isinstance(item, PodDisruptionBudget):
+                self.budget_memo.clear()
             elif isinstance(item, Namespace):
                 self._scopes.clear()
 
@@ -114,6 +119,10 @@ class Cluster:
             if (scope := self._scope(term)) is not None:
                 namespaces = scope if namespaces is None else namespaces & scope
         return PodQuery(namespaces, selector)
+
+    def _selects_as_before(self, budget: PodDisruptionBudget) -> bool:
+        old = self.objects(PodDisruptionBudget).get(budget.key)
+        return old is not None and old.selector == budget.selector
 
     def _scope(self, term: Term) -> frozenset[str] | None:
         if term.namespace_selector is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scheduler.cluster.columns import Rows
 from scheduler.cluster.indexes import Buckets
-from scheduler.cluster.lineups import Lineup, Slots, measured
+from scheduler.cluster.lineups import Lineup, Lineups, measured
 from scheduler.cluster.node_table import NodeTable
 from scheduler.objects.pods import Pod
 
@@ -20,7 +20,7 @@ class Nominations:
     def __init__(self) -> None:
         self.by_uid: dict[str, Nomination] = {}
         self._by_node = Buckets[str, str]()
-        self._slots = Slots(lambda uid: self.by_uid[uid].pod)
+        self._lineups = Lineups(lambda uid: self.by_uid[uid].pod)
 
     def node_of(self, pod: Pod) -> str:
         nomination = self.by_uid.get(pod.uid)
@@ -31,10 +31,10 @@ class Nominations:
 
     def ahead_of(self, pod: Pod, table: NodeTable) -> tuple[Lineup, Rows]:
         """The pods whose room this one must leave, and the rows of their nodes."""
-        pods = self._slots.lineup(self.by_uid)
+        pods = self._lineups.of(self.by_uid)
         rows = table.row_of_each(map(attrgetter("node"), self.by_uid.values()))
         ranks = measured(pods, lambda each: self.by_uid[each.uid].rank, Nomination.rank)
-        others = pods.slots != self._slots.get(pod.uid, -1)
+        others = pods.slots != self._lineups.get(pod.uid, -1)
         ahead = ((ranks >= pod.priority) & (rows >= 0) & others).nonzero()[0]
         return pods.at(ahead), rows.take(ahead)
 
@@ -47,5 +47,5 @@ class Nominations:
         nomination = self.by_uid.pop(uid, None)
         if nomination:
             self._by_node.discard(nomination.node, uid)
-            self._slots.forget(uid)
+            self._lineups.forget(uid)
         return nomination

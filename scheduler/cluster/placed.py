@@ -9,9 +9,9 @@ import numpy as np
 
 from scheduler.cluster.columns import Floats, Rows
 from scheduler.cluster.indexes import Buckets, LabelIndex, PodQuery, SelectorIndex
-from scheduler.cluster.lineups import Lineup, Slots
+from scheduler.cluster.lineups import Lineup, Lineups
 from scheduler.cluster.node_table import NodeTable
-from scheduler.objects.affinity import Term
+from scheduler.objects.affinity import Pull, Term
 from scheduler.objects.pods import Pod
 
 # A mark with no more holders than this gets no column: each pod may have a term of its own.
@@ -24,12 +24,13 @@ class PlacedPods:
     def __init__(self, table: NodeTable) -> None:
         self.by_uid: dict[str, Pod] = {}
         self.priorities = Counter[int]()
-        self.terms = SelectorIndex[Term]()  # the affinity terms that placed pods hold
+        # The affinity terms that placed pods hold, by whether they forbid.
+        self.terms = {forbids: SelectorIndex[Term]() for forbids in (False, True)}
         self._table = table
         self._by_node = Buckets[str, str]()
         self._by_mark = Buckets[Hashable, str]()
         self._by_label = LabelIndex()
-        self._slots = Slots(self.by_uid.__getitem__)
+        self._lineups = Lineups(self.by_uid.__getitem__)
         # Exact totals, which the columns copy: adding and subtracting huge floats would drift.
         self._usage: dict[str, dict[str, int]] = {}
         self._requested = table.columns(self._build_requested, 128)
@@ -46,7 +47,7 @@ class PlacedPods:
         """The pods of one node after another, and for each its node's position in `nodes`."""
         uids = list(map(self._by_node.get, nodes, repeat(())))
         positions = np.arange(len(uids)).repeat(list(map(len, uids)))
-        return self._slots.lineup(chain.from_iterable(uids)), positions
+        return self._lineups.of(chain.from_iterable(uids)), positions
 
     def find(self, what: Hashable) -> Iterator[Pod]:
         """The pods that match a `PodQuery`, or that hold one of `Pod.marks`."""
@@ -56,6 +57,10 @@ class PlacedPods:
 
     def counts(self, what: Hashable) -> Floats:
         """How many of the pods that `find` would give are on each node."""
+        if (column := self._counts.get(what)) is not None:
+            return column
+        if isinstance(what, PodQuery) and (parts := what.as_difference()):
+            return self.counts(parts[0]) - self.counts(parts[1])
         return self._counts[what]
 
     def holding(self, weights: Mapping[Any, float]) -> Floats:
@@ -77,7 +82,7 @@ class PlacedPods:
     def put(self, pod: Pod) -> None:
         uid = pod.uid
         old = self.by_uid.get(uid)
-        self._slots.forget(uid)
+        self._lineups.forget(uid)
         if old is not None and old.counts_like(pod):
             pod.inherit(old)
             self.by_uid[uid] = pod
@@ -97,7 +102,7 @@ class PlacedPods:
         for mark in marks:
             if isinstance(mark, Term) and mark not in self._by_mark:
                 scope = None if mark.namespace_selector else mark.namespaces
-                self.terms.add(mark, mark.selector, scope)
+                self.terms[mark.pull is Pull.FORBIDS].add(mark, mark.selector, scope)
             self._by_mark.add(mark, uid)
         self._charge(pod, +1)
         self._tally(pod, +1)
@@ -106,7 +111,7 @@ class PlacedPods:
         pod = self.by_uid.pop(uid, None)
         if pod is None:
             return None
-        self._slots.forget(uid)
+        self._lineups.forget(uid)
         self._charge(pod, -1)
         self._tally(pod, -1)
         self.priorities[pod.priority] -= 1
@@ -119,7 +124,7 @@ class PlacedPods:
         for mark in pod.marks:
             self._by_mark.discard(mark, uid)
             if isinstance(mark, Term) and mark not in self._by_mark:
-                self.terms.discard(mark)
+                self.terms[mark.pull is Pull.FORBIDS].discard(mark)
         return pod
 
     def node_appeared(self, name: str) -> None:

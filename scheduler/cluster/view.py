@@ -11,7 +11,7 @@ from scheduler.cluster.columns import Floats, Mask, Rows, all_of
 from scheduler.cluster.indexes import PodQuery
 from scheduler.cluster.lineups import measured
 from scheduler.cluster.model import Cluster
-from scheduler.objects.affinity import Term
+from scheduler.objects.affinity import Pull, Term
 from scheduler.objects.nodes import Node
 from scheduler.objects.pods import Pod
 
@@ -155,11 +155,15 @@ class Nodes:
                     del pods[pod.uid]
         return list(pods.values())
 
-    def terms_about(self, pod: Pod) -> list[Term]:
-        """Other pods' affinity terms, of any kind, that match this pod."""
-        terms = self.cluster.pods.terms.matching(pod)
+    def terms_about(self, pod: Pod, *, forbidding: bool) -> list[Term]:
+        """Other pods' affinity terms that match this pod: those that forbid, or all the rest."""
+        terms = self.cluster.pods.terms[forbidding].matching(pod)
         for overlay in self.overlays:
-            more = [each for each in overlay.terms if each.selector.matches(pod.labels)]
+            more = [
+                each
+                for each in overlay.terms
+                if (each.pull is Pull.FORBIDS) == forbidding and each.selector.matches(pod.labels)
+            ]
             terms = list(dict.fromkeys(terms + more)) if more else terms
         if not terms:
             return terms

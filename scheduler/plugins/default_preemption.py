@@ -1,15 +1,13 @@
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
 from scheduler.cluster.columns import Mask, Rows, all_of
-from scheduler.cluster.indexes import PodQuery
 from scheduler.cluster.lineups import Lineup, measured
-from scheduler.cluster.model import Cluster
 from scheduler.cluster.view import Nodes, Overlay
+from scheduler.framework.budgets import overdrawing
 from scheduler.framework.filtering import Search, Verdict, unavailable
 from scheduler.framework.plugin import Plugin, PluginArgs
 from scheduler.framework.statuses import NoRoom
@@ -59,11 +57,11 @@ class DefaultPreemption(Plugin):
         share = len(nodes) * self.args.min_candidate_nodes_percentage // 100
         wanted = max(share, self.args.min_candidate_nodes_absolute, 1)
         nodes = nodes.at(np.roll(np.arange(len(nodes)), search.rng.randrange(len(nodes))))
-        budgets, found = _Budgets(nodes.cluster), None
+        found = None
         step = wanted + wanted // 4  # so that one batch will do although some nodes will not
         for start in range(0, len(nodes), step):
             batch = nodes.at(np.arange(start, min(start + step, len(nodes))))
-            lesser = _lesser_pods(search.pod, batch, budgets)
+            lesser = _lesser_pods(search.pod, batch)
             more = lesser.at(_reprieve(search, batch, lesser, reasons))
             more = more._replace(places=more.places + start)
             found = found.followed_by(more) if found else more
@@ -81,43 +79,6 @@ def _ineligible(pod: Pod, hopeful: Nodes) -> str | None:
         if row in hopeful.rows:
             return "a terminating pod on the nominated node"
     return None
-
-
-class _Budgets:
-    """Tells which evictions a disruption budget does not allow."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._allowed: dict[str, int] = {}
-
-    def protects(self, pods: Iterable[Pod], nodes: Iterable[int]) -> Iterator[bool]:
-        """For each pod, whether it overdraws a budget if those before it on its node go too."""
-        spent = Counter[tuple[int, str]]()
-        for pod, node in zip(pods, nodes, strict=True):
-            overdrawn = False
-            for budget in self._charged_for(pod):
-                spent[node, budget.key] += 1
-                overdrawn |= spent[node, budget.key] > self._allowance(budget)
-            yield overdrawn
-
-    def _charged_for(self, pod: Pod) -> list[PodDisruptionBudget]:
-        budgets = self._cluster.selecting(PodDisruptionBudget, pod) if pod.labels else []
-        return [each for each in budgets if pod.name not in each.status.disrupted_pods]
-
-    def _allowance(self, budget: PodDisruptionBudget) -> int:
-        """What the status allows, less our own evictions that it does not show yet."""
-        if budget.key not in self._allowed:
-            evicted, unseen = self._cluster.evicted, 0
-            covered = PodQuery(frozenset([budget.namespace]), budget.selector)
-            if ours := sum(map(covered.matches, evicted.values())):
-                healthy = sum(
-                    pod.condition("Ready").status == "True"
-                    for pod in self._cluster.pods.find(covered)
-                    if not pod.terminating and pod.uid not in evicted
-                )
-                unseen = min(ours, max(budget.status.current_healthy - healthy, 0))
-            self._allowed[budget.key] = budget.status.disruptions_allowed - unseen
-        return self._allowed[budget.key]
 
 
 class _Victims(NamedTuple):
@@ -138,7 +99,7 @@ class _Victims(NamedTuple):
         )
 
 
-def _lesser_pods(pod: Pod, nodes: Nodes, budgets: _Budgets) -> _Victims:
+def _lesser_pods(pod: Pod, nodes: Nodes) -> _Victims:
     """The pods that each node could lose, in the order in which they are reprieved."""
     cluster = nodes.cluster
     pods, places = cluster.pods.lineup([node.metadata.name for node in nodes])
@@ -150,7 +111,7 @@ def _lesser_pods(pod: Pod, nodes: Nodes, budgets: _Budgets) -> _Victims:
     lesser = lesser.at(by_importance(lesser.pods, lesser.places, -measured(lesser.pods, in_gang)))
     if not cluster.objects(PodDisruptionBudget):
         return lesser
-    lesser.protected[:] = list(budgets.protects(lesser.pods, lesser.places.tolist()))
+    lesser.protected[:] = overdrawing(cluster, lesser.pods, lesser.places)
     return lesser.at(np.lexsort((~lesser.protected, lesser.places)))
 
 

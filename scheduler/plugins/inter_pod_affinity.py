@@ -38,9 +38,8 @@ class InterPodAffinity(Plugin):
                 rivals = nodes.count_in_domain(nodes.cluster.query([term]), term.topology_key)
                 yield Refusal(rivals > 0.0, REPELS, rule=term)
         theirs: dict[str, list[Term]] = {}
-        for term in nodes.terms_about(pod):
-            if term.pull is Pull.FORBIDS:
-                theirs.setdefault(term.topology_key, []).append(term)
+        for term in nodes.terms_about(pod, forbidding=True):
+            theirs.setdefault(term.topology_key, []).append(term)
         for key, terms in theirs.items():
             holders = nodes.count_holders(frozenset(terms), key)
             yield Refusal(holders > 0.0, REPELLED, rule=terms)
@@ -55,10 +54,9 @@ class InterPodAffinity(Plugin):
         if not credits and self.args.ignore_preferred_terms_of_existing_pods:
             return None
         theirs: dict[str, dict[Term, int]] = {}
-        for term in nodes.terms_about(pod):
-            if term.pull is not Pull.FORBIDS:
-                factor = self.args.hard_pod_affinity_weight if term.pull is Pull.REQUIRES else 1
-                theirs.setdefault(term.topology_key, {})[term] = term.weight * factor
+        for term in nodes.terms_about(pod, forbidding=False):
+            factor = self.args.hard_pod_affinity_weight if term.pull is Pull.REQUIRES else 1
+            theirs.setdefault(term.topology_key, {})[term] = term.weight * factor
         for key, weights in theirs.items():
             credits.append((key, cluster.pods.holding(weights)))
         if not credits:
