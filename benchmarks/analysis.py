@@ -5,7 +5,7 @@ import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from random import Random
 
@@ -14,6 +14,7 @@ import msgspec
 
 from benchmarks import objects
 from scheduler.analysis.documents import Document, Dump
+from scheduler.analysis.kinds import kind_name
 from scheduler.analysis.snapshot import write_snapshot
 from scheduler.objects.nodes import ZONE
 from scheduler.sandbox import Sandbox, manifests
@@ -45,11 +46,12 @@ def _cluster(nodes: int) -> Iterator[Manifest]:
     yield objects.pod("stuck", "app-3", cpu="30", **manifests.apart_from("app-3"))
 
 
-def _save(nodes: int, path: Path) -> None:
+def save(items: Iterable[Manifest], path: Path) -> None:
     dump = Dump(live=True)
-    for item in _cluster(nodes):
+    for item in items:
         encoded = msgspec.Raw(msgspec.json.encode(item))
-        dump.documents[item["kind"]].append(Document(item["kind"], encoded, ""))
+        kind = kind_name(item["apiVersion"], item["kind"])
+        dump.documents[kind].append(Document(kind, encoded, ""))
     with path.open("wb") as file:
         write_snapshot(dump, file, lambda *_: None)
 
@@ -61,15 +63,15 @@ def _workloads() -> Iterator[Manifest]:
         yield deployment
 
 
-def _seconds(*arguments: str | Path) -> float:
-    """The CPU time of a whole command, start-up included: the least of three runs."""
+def cpu_seconds(*arguments: str | Path, runs: int = 3, status: int = 0) -> float:
+    """The CPU time of a whole command, start-up included: the least of those runs."""
     times = []
-    for _ in range(3):
+    for _ in range(runs):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         command = [sys.executable, "-m", "scheduler", *arguments]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.stderr:
-            raise click.ClickException(done.stderr)
+        if done.stderr or done.returncode != status:
+            raise click.ClickException(done.stderr or done.stdout)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         times.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
     return min(times)
@@ -80,16 +82,16 @@ def _seconds(*arguments: str | Path) -> float:
 def main(live: bool) -> None:
     """Prints seconds of CPU time. Each node runs 30 pods."""
     explain = "explain", "pod", "stuck"
-    click.echo(f"--help: {_seconds('--help'):.2f} s")
+    click.echo(f"--help: {cpu_seconds('--help'):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         snapshot, new = Path(folder, "cluster.json"), Path(folder, "new.json")
         for nodes in (100, 5000):
-            _save(nodes, snapshot)
-            size, seconds = snapshot.stat().st_size, _seconds(*explain, "--cluster", snapshot)
+            save(_cluster(nodes), snapshot)
+            size, seconds = snapshot.stat().st_size, cpu_seconds(*explain, "--cluster", snapshot)
             click.echo(f"explain, {nodes:,} nodes in {size / 1e6:.0f} MB: {seconds:.2f} s")
         new.write_text("".join(map(json.dumps, _workloads())))
-        loading = _seconds("simulate", "--cluster", snapshot)
-        placing = _seconds("simulate", "--cluster", snapshot, "-f", new) - loading
+        loading = cpu_seconds("simulate", "--cluster", snapshot, status=1)  # the stuck pod
+        placing = cpu_seconds("simulate", "--cluster", snapshot, "-f", new) - loading
         rate = _NEW_WORKLOADS * _REPLICAS / placing
         click.echo(
             f"simulate, 5,000 nodes: {loading:.2f} s to load, then {rate:,.0f} pods a second"
@@ -97,7 +99,7 @@ def main(live: bool) -> None:
     if live:
         with Sandbox() as sandbox:
             sandbox.create_many(_cluster(100))
-            seconds = _seconds(*explain, "--kubeconfig", sandbox.kubeconfig)
+            seconds = cpu_seconds(*explain, "--kubeconfig", sandbox.kubeconfig)
             click.echo(f"explain, 100 nodes on a server: {seconds:.2f} s")
 
 

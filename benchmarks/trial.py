@@ -19,7 +19,7 @@ from benchmarks.copies import store_running
 from benchmarks.hard_rules import violations
 from benchmarks.observer import Observer
 from benchmarks.untuned import SCENARIOS
-from benchmarks.workloads import Size, is_pending, prerequisites
+from benchmarks.workloads import EVICTING, Size, is_pending, prerequisites
 from benchmarks.writer import Step
 from scheduler.sandbox import Process, Sandbox, SandboxError, tools, wait_for
 from scheduler.sandbox.api import Api, ignoring
@@ -48,7 +48,7 @@ class Trial:
 
     def __init__(self, workload: str, size: Size, folder: Path, store: Path) -> None:
         self._scenario, self._size, self._folder = SCENARIOS[workload], size, folder
-        self._evicts = workload == "preemption"
+        self._evicts = workload in EVICTING
         self._staying: list[bytes] = []  # the placed pods, which the check then need not list
         digest = hashlib.sha256(bytes(tools.kubernetes()))
         steps: list[Step] = []

@@ -23,6 +23,7 @@ from scheduler.testing.builders import Manifest
 
 _NAMESPACES = 1000
 _GROUPS = 20  # of namespaces. It divides their number and that of the applications.
+_SMALL_PODS = 4  # on each node
 _mixed = partial(cluster, "mixed")
 
 
@@ -73,6 +74,35 @@ def _selectors(size: Size) -> Iterator[Manifest]:
         yield each
 
 
+def _exclusions(size: Size) -> Iterator[Manifest]:
+    """Each pod shuns all others but its application's, so no label narrows the search for them."""
+    yield from _mixed(_occupied(size)._replace(pods=0))
+    for i in range(size.pods):
+        name, app = f"pod-{i}", f"app-{i % APPLICATIONS}"
+        rule = apart_from(app, weight=10)
+        others = {"key": "app", "operator": "NotIn", "values": [app, name]}
+        for term in _terms(rule):
+            term |= {"labelSelector": {"matchExpressions": [others]}, "namespaceSelector": {}}
+        yield objects.pod(name, app, **rule)
+
+
+def _budgets(size: Size) -> Iterator[Manifest]:
+    """Each node also runs small pods, and every application has a disruption budget."""
+    for app in ("batch", *(f"small-{i}" for i in range(APPLICATIONS))):
+        allowed = size.pods if app == "batch" else 1
+        yield {
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": app, "namespace": "default"},
+            "spec": {"selector": {"matchLabels": {"app": app}}, "maxUnavailable": allowed},
+            "status": {"disruptionsAllowed": allowed, "observedGeneration": 1},
+        }
+    for i in range(_SMALL_PODS * size.nodes):
+        small = objects.pod(f"small-{i}", f"small-{i % APPLICATIONS}")
+        yield objects.running(small, i // _SMALL_PODS)
+    yield from cluster("preemption", size)
+
+
 def _terms(value: Any) -> Iterator[Manifest]:
     """The pod affinity terms and spread constraints, wherever they are."""
     if isinstance(value, dict) and "topologyKey" in value:
@@ -113,6 +143,7 @@ def _restarts(size: Size) -> Iterator[Manifest]:
 def _waiting_claims(size: Size, *, local: bool) -> Iterator[Manifest]:
     """Claims that wait for their first consumer: for a new disk, or for one on a node."""
     yield {
+        "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",
         "metadata": {"name": "disks"},
         "provisioner": NO_PROVISIONER if local else objects.DRIVER,
@@ -135,6 +166,8 @@ def _waiting_claims(size: Size, *, local: bool) -> Iterator[Manifest]:
 UNTUNED = {
     "namespaces": Scenario(_namespaces),
     "selectors": Scenario(_selectors),
+    "exclusions": Scenario(_exclusions),
+    "budgets": Scenario(_budgets),
     "large-nodes": Scenario(_large_nodes),
     "joining-nodes": Scenario(_mixed, _new_nodes),
     "status-updates": Scenario(lambda size: _mixed(_occupied(size)), _restarts, rate=100),

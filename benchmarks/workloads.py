@@ -11,6 +11,7 @@ from scheduler.sandbox.manifests import ZONES, apart_from, beside, spread
 from scheduler.testing.builders import Manifest
 
 APPLICATIONS = 300
+EVICTING = ("preemption", "budgets")
 _TEAMS = 10
 _URGENT = 1000
 
@@ -23,7 +24,7 @@ class Size(NamedTuple):
     @classmethod
     def of(cls, workload: str, nodes: int, pods: int | None, placed: int) -> "Size":
         """With the usual backlog, unless `pods` is given. Preemptions take far longer."""
-        return cls(nodes, pods or (600 if workload == "preemption" else 3000), placed)
+        return cls(nodes, pods or (600 if workload in EVICTING else 3000), placed)
 
 
 Workload = Callable[[Size], Iterator[Manifest]]

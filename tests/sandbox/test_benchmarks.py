@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import engine, objects, report, trial, workloads
+from benchmarks import engine, features, objects, report, trial, workloads
 from benchmarks.__main__ import main
 from benchmarks.conditions import delaying_proxy, start_changes
 from benchmarks.copies import store_running
@@ -116,6 +116,13 @@ def test_the_engine_places_each_backlog(workload):
     loaded = engine.loaded(workload, size)
     assert engine.drain(loaded, engine.changes_during(SCENARIOS[workload], size)) == 50
     assert len(loaded.cluster.nodes.rows) == (31 if workload == "joining-nodes" else 30)
+
+
+def test_each_feature_gets_through_a_backlog():
+    result = CliRunner().invoke(features.main, ["budgets", "--nodes=6", "--pods=8"])
+    assert result.exit_code == 0, result.output
+    name, *figures = result.stdout.splitlines()[1].split()
+    assert (name, len(figures)) == ("budgets", 5)
 
 
 def run(workload, runner, rate, nodes=5000):
