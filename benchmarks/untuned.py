@@ -23,7 +23,6 @@ from scheduler.testing.builders import Manifest
 
 _NAMESPACES = 1000
 _GROUPS = 20  # of namespaces. It divides their number and that of the applications.
-_SMALL_PODS = 4  # on each node
 _mixed = partial(cluster, "mixed")
 
 
@@ -87,20 +86,22 @@ def _exclusions(size: Size) -> Iterator[Manifest]:
 
 
 def _budgets(size: Size) -> Iterator[Manifest]:
-    """Each node also runs small pods, and every application has a disruption budget."""
-    for app in ("batch", *(f"small-{i}" for i in range(APPLICATIONS))):
-        allowed = size.pods if app == "batch" else 1
-        yield {
-            "apiVersion": "policy/v1",
-            "kind": "PodDisruptionBudget",
-            "metadata": {"name": app, "namespace": "default"},
-            "spec": {"selector": {"matchLabels": {"app": app}}, "maxUnavailable": allowed},
-            "status": {"disruptionsAllowed": allowed, "observedGeneration": 1},
-        }
-    for i in range(_SMALL_PODS * size.nodes):
-        small = objects.pod(f"small-{i}", f"small-{i % APPLICATIONS}")
-        yield objects.running(small, i // _SMALL_PODS)
-    yield from cluster("preemption", size)
+    """Nodes also run pods of the `mixed` applications, and every application has a budget."""
+    yield _budget("batch", "default", allowed=size.pods)
+    for i in range(APPLICATIONS):
+        metadata = placed_pod(i, size.nodes)["metadata"]
+        yield _budget(metadata["labels"]["app"], metadata["namespace"], allowed=1)
+    yield from cluster("preemption", size._replace(placed=max(size.placed, 4 * size.nodes)))
+
+
+def _budget(app: str, namespace: str, allowed: int) -> Manifest:
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app, "namespace": namespace},
+        "spec": {"selector": {"matchLabels": {"app": app}}, "maxUnavailable": allowed},
+        "status": {"disruptionsAllowed": allowed, "observedGeneration": 1},
+    }
 
 
 def _terms(value: Any) -> Iterator[Manifest]:
