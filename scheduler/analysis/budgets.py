@@ -24,12 +24,14 @@ class Budgets:
             self._index.add(key, compiled(budget.spec.selector), [budget.namespace])
         waiting = [entry.pod for entry in world.engine.queue.entries.values()]
         unplaced = Counter(key for pod in waiting for key in self._index.matching(pod))
+        self._healthy: dict[str, int] = {}
         self._desired = {}
         for key, budget in self._budgets.items():
             pods, status = self._covered(budget), budget.status
-            if (status.observed_generation or status.disruptions_allowed) and not any(
-                map(is_new, pods)
-            ):
+            is_judged = (
+                status.observed_generation or status.disruptions_allowed or status.conditions
+            )
+            if is_judged and not any(map(is_new, pods)):
                 healthy = sum(map(_is_healthy, pods))
                 self._desired[key] = max(
                     status.desired_healthy, healthy - status.disruptions_allowed
@@ -37,8 +39,12 @@ class Budgets:
             else:  # no controller has counted these pods yet
                 self._desired[key] = _desired_by_spec(budget, len(pods) + unplaced[key])
 
-    def objection(self, pod: Pod) -> tuple[str, str] | None:
-        """The budget that forbids evicting the pod now, and why."""
+    def recount(self) -> None:
+        """Pods have been placed or preempted since the last request."""
+        self._healthy.clear()
+
+    def request_eviction(self, pod: Pod) -> tuple[str, str] | None:
+        """The budget that forbids it now, and why. If none does, the pod counts as gone."""
         keys = self._index.matching(pod)
         if not keys or pod.status.phase == "Pending":
             return None
@@ -46,8 +52,11 @@ class Budgets:
             return keys[0], f"a pod with several budgets cannot be evicted: {words.listed(keys)}"
         (key,) = keys
         budget, desired = self._budgets[key], self._desired[key]
-        healthy = sum(map(_is_healthy, self._covered(budget)))
+        if key not in self._healthy:
+            self._healthy[key] = sum(map(_is_healthy, self._covered(budget)))
+        healthy = self._healthy[key]
         if healthy > desired:
+            self._healthy[key] -= _is_healthy(pod)
             return None
         always = budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
         if not _is_healthy(pod) and (always or healthy >= desired > 0):

@@ -51,7 +51,8 @@ def _parse_selector(text: str) -> Selector:
     """The syntax of `kubectl get -l`."""
     requirements, position = list[Requirement](), 0
     while position < len(text) or not requirements:
-        if not (match := _REQUIREMENT.match(text, position)):
+        match = _REQUIREMENT.match(text, position)
+        if not match or (match["absent"] and (match["sign"] or match["set"])):
             raise AnalysisError(f"{quoted(text)} is no node's name, nor a selector such as pool=a")
         if match["sign"]:
             operator, values = "NotIn" if match["sign"] == "!=" else "In", [match["value"]]
@@ -100,12 +101,13 @@ class Drainer:
         left = [p for node in nodes for p in world.cluster.pods.on(node.name) if not is_daemon(p)]
         while True:  # kubectl asks again for each eviction that is refused, without end
             refused = []
+            self._budgets.recount()
             for pod in left:
                 if pod.uid not in world.cluster.pods.by_uid:
                     continue  # preempted meanwhile
                 if pod.terminating:
                     world.delete(pod)
-                elif objection := self._budgets.objection(pod):
+                elif objection := self._budgets.request_eviction(pod):
                     refused.append((pod, objection))
                 else:
                     self._evict(pod)

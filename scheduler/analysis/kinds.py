@@ -66,6 +66,7 @@ class _BudgetStatus(Part, frozen=True):
     observed_generation: int = 0
     disruptions_allowed: int = 0
     desired_healthy: int = 0
+    conditions: tuple[Part, ...] = ()  # all that a controller writes if it cannot count the pods
 
 
 class Budget(ApiObject, frozen=True):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.analysis.budgets import Budgets
 from scheduler.objects.nodes import HOSTNAME, ZONE
 from scheduler.testing import make_node, make_pod, make_term
 from tests.analysis import asking as ask
@@ -43,7 +44,7 @@ def test_nodes_are_named_or_selected(files, target, nodes):
     assert files.simulate(NODES, (), "--drain", target)["drain"]["nodes"] == list(nodes)
 
 
-@pytest.mark.parametrize("target", ["", "d", "pool=new", "a,d", "pool in (", "a b"])
+@pytest.mark.parametrize("target", ["", "d", "pool=new", "a,d", "pool in (", "a b", "!pool=old"])
 def test_a_target_that_matches_nothing_is_an_error(files, target):
     result = berth("simulate", "--cluster", files.write(*NODES), "--drain", target)
 
@@ -103,11 +104,28 @@ def test_a_budget_is_paid_back_as_replacements_are_placed(files):
     assert (found["fits"], len(found["placed"])) == (True, 3)
 
 
-def test_a_budget_s_status_overrules_its_spec(files):
-    status = {"observedGeneration": 1, "disruptionsAllowed": 0, "desiredHealthy": 3}
-    scaled_up = budget("db", maxUnavailable=1) | {"status": status}
+def test_a_budget_s_pods_are_not_counted_again_for_each_refusal(files, monkeypatch):
+    counts, covered = [], Budgets._covered
+    monkeypatch.setattr(Budgets, "_covered", lambda *given: counts.append(1) or covered(*given))
+    pods = [owned(f"web-{i}", "web", node="a") for i in range(40)]
+    found = files.simulate([*NODES, *pods, budget("web", maxUnavailable=1)], (), "--drain", "a")
 
-    assert blocked(files.simulate([*NODES, *QUORUM, scaled_up], (), "--drain", "a")) == ["db-a"]
+    assert (found["fits"], len(found["placed"])) == (True, 40)
+    assert len(counts) < 2 * len(pods)
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"observedGeneration": 1, "disruptionsAllowed": 0, "desiredHealthy": 3},
+        {"conditions": [{"type": "DisruptionAllowed", "status": "False", "reason": "SyncFailed"}]},
+    ],
+    ids=["scaled up", "its pods' owner has no scale"],
+)
+def test_a_budget_s_status_overrules_its_spec(files, status):
+    rule = budget("db", maxUnavailable=1) | {"status": status}
+
+    assert blocked(files.simulate([*NODES, *QUORUM, rule], (), "--drain", "a")) == ["db-a"]
 
 
 @pytest.mark.parametrize(("policy", "stuck"), [("IfHealthyBudget", ["web"]), ("AlwaysAllow", [])])
