@@ -88,13 +88,17 @@ def _documents(name: str, may_be_empty: bool = False) -> Iterator[Document]:
 
 def _read(name: str) -> bytes:
     too_large = DocumentError(f"the file is larger than {MAX_JSON_BYTES // 2**30} GiB")
-    if name != STDIN and Path(name).stat().st_size > MAX_JSON_BYTES:
+    size = 0 if name == STDIN else Path(name).stat().st_size  # a pipe's is not known
+    if size > MAX_JSON_BYTES:
         raise too_large
+    parts, total = [], 0
     with nullcontext(sys.stdin.buffer) if name == STDIN else Path(name).open("rb") as file:
-        source = file.read(MAX_JSON_BYTES + 1)
-    if len(source) > MAX_JSON_BYTES:
-        raise too_large
-    return source
+        # A read allocates all that it asks for, and a small machine cannot grant the limit.
+        while part := file.read(max(size - total, 2**20)):
+            parts.append(part)
+            if (total := total + len(part)) > MAX_JSON_BYTES:
+                raise too_large
+    return b"".join(parts)
 
 
 def _split(source: bytes) -> list[msgspec.Raw]:

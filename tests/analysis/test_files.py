@@ -1,6 +1,7 @@
 """Files as tools write them and as people save them."""
 
 import json
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -183,6 +184,25 @@ def test_a_file_that_is_too_large_or_missing_is_refused(files, monkeypatch):
     assert "cannot read nowhere" in berth("simulate", "--cluster", "nowhere").stderr
     monkeypatch.setattr(reading, "MAX_JSON_BYTES", 10)
     assert "larger than" in berth("simulate", "--cluster", files.write(*OBJECTS)).stderr
+    assert "larger than" in berth("simulate", "--cluster", "-", stdin=json.dumps(LIST)).stderr
+
+
+def test_a_small_file_takes_little_memory(files):
+    tracemalloc.start()
+    try:
+        documents = list(reading.read_files([str(files.write(*OBJECTS))]))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert len(documents) == 2
+    assert peak < 2**25
+
+
+def test_a_long_pipe_is_read_whole():
+    padded = " " * 3 * 2**20 + json.dumps(LIST)
+
+    assert "The pod fits" in berth("simulate", "--cluster", "-", stdin=padded).stdout
 
 
 def test_the_snapshot_of_the_first_release_still_opens():
