@@ -1,6 +1,7 @@
 """A cluster as one Kubernetes List, less all that is bulky or may be secret."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
@@ -28,7 +29,14 @@ _ROUTINE_CONDITIONS = (
 )
 _VOLUME_FIELDS = {*Volume.__struct_encode_fields__, "emptyDir", "hostPath"}
 # Settings that are handed on to a storage driver, and have been known to hold passwords.
-_DRIVER_SETTINGS = ("volumeAttributes", "options", "parameters", "mountOptions")
+_DRIVER_SETTINGS = (
+    "volumeAttributes",
+    "options",
+    "parameters",
+    "mountOptions",
+    "attachmentMetadata",
+)
+_MANIFEST_FIELD = re.compile(r'"(apiVersion|containers)"')
 
 
 def write_snapshot(dump: Dump, file: IO[bytes], progress: Progress) -> None:
@@ -58,7 +66,7 @@ def _stripped(item: Manifest) -> Manifest:
     annotations = metadata.get("annotations", {})
     for key, value in list(annotations.items()):
         # Several tools keep a copy of the manifest in an annotation, each under its own name.
-        if "last-applied" in key or key.endswith("/applied") or '"containers"' in str(value):
+        if "last-applied" in key or key.endswith("/applied") or _MANIFEST_FIELD.search(str(value)):
             del annotations[key]
     if "template" in spec:
         _stripped(spec["template"])
@@ -70,7 +78,8 @@ def _stripped(item: Manifest) -> Manifest:
         item["status"] = _pod_status(status)
     for volume in spec.get("volumes", ()):
         volume.update({source: {} for source in volume if source not in _VOLUME_FIELDS})
-    for holder in (item, spec, spec.get("csi", {}), spec.get("flexVolume", {})):
+    disk = spec.get("source", {}).get("inlineVolumeSpec", spec)  # a VolumeAttachment's own
+    for holder in (item, status, disk, disk.get("csi", {}), disk.get("flexVolume", {})):
         for name in _DRIVER_SETTINGS:
             holder.pop(name, None)
     return item
