@@ -23,5 +23,6 @@ def events(sandbox, pod, reason):
 
 def story(berth, pod):
     """The lines of Berth's log that are about the pod."""
-    lines = [json.loads(line) for line in berth.log().splitlines()]
+    *whole, _being_written = berth.log().split("\n")
+    lines = map(json.loads, whole)
     return [line for line in lines if line.get("pod") == f"default/{pod}"]

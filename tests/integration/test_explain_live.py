@@ -44,6 +44,8 @@ def test_a_pod_that_fits_is_told_what_became_of_its_scheduler(sandbox):
         return answer("explain", "pod", "p", "--kubeconfig", sandbox.kubeconfig)
 
     sandbox.create_many([make_node("small", cpu=1), make_pod("p", cpu=2)])
+    # A missing Lease tells nothing until there is another, and the API server's own may be late.
+    sandbox.wait_for(lambda: sandbox.list("Lease", "kube-system"))
     assert explain()["status"] == "unserved"
 
     scheduler = sandbox.start_berth()

@@ -208,7 +208,7 @@ def test_a_failure_is_reported_without_the_password_and_retried(sandbox, extende
 def test_an_ignorable_extender_that_times_out_is_passed_over(sandbox, extender, start_berth):
     sandbox.create_many([make_node("a"), make_node("b", cpu=1)])
     extender.filter = extender.prioritize = extender.bind = extender.hang
-    settings = {"ignorable": True, "httpTimeout": "300ms", "weight": 1}
+    settings = {"ignorable": True, "httpTimeout": "2s", "weight": 1}
     start_berth({"urlPrefix": extender.url, **VERBS, **settings})
     sandbox.create(make_pod("web", cpu=1))
     assert sandbox.wait_until_bound("web") == "a"
@@ -218,13 +218,13 @@ def test_an_ignorable_extender_that_times_out_is_passed_over(sandbox, extender, 
 def test_room_stays_held_while_a_bind_may_still_land(sandbox, extender, start_berth):
     sandbox.create(make_node("b", cpu=1))
     extender.bind = extender.hang
-    berth = start_berth({"urlPrefix": extender.url, "bindVerb": "bind", "httpTimeout": "1s"})
+    berth = start_berth({"urlPrefix": extender.url, "bindVerb": "bind", "httpTimeout": "3s"})
     sandbox.create(make_pod("first", cpu=1))
     sandbox.wait_for(lambda: "no reply within" in berth.log())
     sandbox.create(make_pod("second", cpu=1))
     assert "Insufficient cpu" in complaint(sandbox, "second")["message"]
 
-    (late,) = extender.asked("bind")
+    (late,) = sandbox.wait_for(lambda: extender.asked("bind"))
     Extender.bind(extender, late)
     attempts = "scheduler_schedule_attempts_total"
     sandbox.wait_for(lambda: berth.metric(attempts, result="scheduled"), "the bind to be settled")

@@ -1,7 +1,10 @@
 """Gangs through `berth run`, on a real API server."""
 
+from contextlib import suppress
+
 from benchmarks.gangs import run_jobs
-from scheduler.sandbox import Sandbox
+from scheduler.sandbox import Sandbox, SandboxError
+from scheduler.sandbox.api import ignoring
 from scheduler.testing import make_node
 from tests.engine.gangs import member, members, pod_group
 from tests.integration.looking import refusal
@@ -30,7 +33,9 @@ CRD = {
 
 
 def test_every_member_says_what_the_gang_lacks_until_it_starts(sandbox, berth):
-    sandbox.create_many([make_node("a", cpu=2), *members("job", 3)])
+    sandbox.create(make_node("a", cpu=2))
+    sandbox.wait_for(lambda: berth.metric("scheduler_cache_size", type="nodes"))
+    sandbox.create_many(members("job", 3))
     for name in ("job-0", "job-1", "job-2"):
         sandbox.wait_for(lambda name=name: refusal(sandbox, name)[0] == "Unschedulable")
         assert refusal(sandbox, name)[1].startswith("gang default/job: 2 of 3 fit: ")
@@ -59,10 +64,12 @@ def test_the_pod_group_crd_may_appear_later(sandbox, berth):
     sandbox.create_many([make_node("a"), *members("job", 2, size=None)])
     assert refusal(sandbox, "job-0")[0] == "GangIncomplete"
 
+    def create_group():
+        with suppress(SandboxError), ignoring(404):
+            return sandbox.create(pod_group("job", minMember=2))
+
     sandbox.create(CRD)
-    sandbox.kubectl("wait", "--for=condition=Established", "crd", CRD["metadata"]["name"])
-    sandbox.wait_for(lambda: "podgroups" in sandbox.kubectl("api-resources"))
-    sandbox.create(pod_group("job", minMember=2))
+    sandbox.wait_for(create_group, "the API server to serve the new kind")
     assert [sandbox.wait_until_bound(f"job-{n}") for n in range(2)] == ["a", "a"]
 
 

@@ -27,7 +27,8 @@ def git_url(folder):
     """A repository of its own, so that uncommitted work is tested too."""
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
-    shutil.copytree(ROOT / "scheduler", folder / "scheduler")
+    caches = shutil.ignore_patterns("__pycache__")  # other processes rename files in there
+    shutil.copytree(ROOT / "scheduler", folder / "scheduler", ignore=caches)
     run("git", "init", cwd=folder)
     run("git", "add", ".", cwd=folder)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]

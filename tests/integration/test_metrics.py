@@ -171,7 +171,7 @@ def test_the_attempts_are_kube_schedulers(ours, theirs):
     ],
 )
 def test_the_label_values_are_kube_schedulers(ours, theirs, metric):
-    assert ours.by(*metric.split()).keys() == theirs.by(*metric.split()).keys()
+    assert ours.by(*metric.split()).keys() == theirs.by(*metric.split()).keys() != set()
 
 
 def test_promtool_accepts_the_page(ours):
@@ -237,7 +237,7 @@ def test_every_dashboard_query_returns_data(sandbox, tmp_path):
     # Neither the standby nor the second scrape counts the huge pod again.
     sandbox.wait_for(lambda: len(query("berth_leader")) == 4)
     sandbox.wait_for(lambda: query(panels["Pending pods"][0]["expr"]) == [0, 0, 0, 1])
-    assert query(panels["Leader"][0]["expr"]) == [0, 1]
+    sandbox.wait_for(lambda: query(panels["Leader"][0]["expr"]) == [0, 1])
     assert standby.metric("scheduler_pending_pods") == 0
     assert standby.metric("scheduler_schedule_attempts_total") == 0
     assert standby.metric("scheduler_queue_incoming_pods_total") == 0

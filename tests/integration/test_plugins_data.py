@@ -137,7 +137,8 @@ def test_promql_follows_a_real_prometheus_and_goes_neutral_without_it(sandbox, s
     # By requests alone, the node that is really the busiest looks the best.
     sandbox.create_many(map(make_node, loads))
     sandbox.create_many(make_pod(node, node=node, cpu=1, memory="4Gi") for node in "abc")
-    query = 'sum by (node) (load{kind="a&b"}) + 0'
+    # Over a range, since one slow scrape would empty the answer.
+    query = 'sum by (node) (last_over_time(load{kind="a&b"}[5m])) + 0'
     args = {"url": f"http://{address}", "query": query, "refreshSeconds": 1, "maxAgeSeconds": 2}
     berth = start_with(sandbox, tmp_path, {"PromQL": args})
     sandbox.wait_for(lambda: berth.metric("berth_plugin_promql_nodes") == 4)

@@ -90,6 +90,7 @@ def test_a_gated_pod_is_not_touched_until_its_gate_goes(sandbox, berth):
 def test_a_repelled_pod_is_bound_when_the_other_finishes(sandbox, berth):
     rule = {"requiredDuringSchedulingIgnoredDuringExecution": [make_term({"app": "web"})]}
     sandbox.create(make_node("a"))
+    sandbox.wait_for(lambda: berth.metric("scheduler_cache_size", type="nodes"))
     sandbox.create(make_pod("loner", node="a", affinity={"podAntiAffinity": rule}))
     sandbox.create(make_pod("web", labels={"app": "web"}))
     sandbox.wait_for(lambda: "existing pods anti-affinity" in refusal(sandbox, "web")[1])

@@ -11,9 +11,11 @@ from scheduler.analysis.kinds import KINDS, kind_name
 from scheduler.cluster.model import Cluster
 from scheduler.kube.errors import ApiError
 from scheduler.objects.pods import Pod
+from scheduler.sandbox import SandboxError
 from scheduler.testing import make_pod, make_term
 from tests.analysis import asking as ask
 from tests.analysis.asking import answer, make
+from tests.faults.running import is_refused
 from tests.parity.generators import Generator
 from tests.parity.upstream import key
 
@@ -98,9 +100,13 @@ _SPECS = [
 def test_admission_equals_the_api_server_s(sandbox, limits):
     scheduling = {"nodeSelector": {"runtime": "kata"}, "tolerations": [{"key": "kata"}]}
     runtime = {"handler": "kata", "overhead": {"podFixed": {"cpu": "250m"}}}
+    usual = make("scheduling.k8s.io/v1", "PriorityClass", "usual", value=2, globalDefault=True)
+    # While admission remembers the last test's default class, it refuses another.
+    classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
+    sandbox.wait_for(lambda: not is_refused(sandbox, "POST", classes, usual, "marked as default"))
     objects = [
         make("scheduling.k8s.io/v1", "PriorityClass", "gold", value=9, preemptionPolicy="Never"),
-        make("scheduling.k8s.io/v1", "PriorityClass", "usual", value=2, globalDefault=True),
+        usual,
         make("node.k8s.io/v1", "RuntimeClass", "kata", scheduling=scheduling, **runtime),
     ]
     if limits in _RANGES:
@@ -135,8 +141,8 @@ def test_admission_equals_the_api_server_s(sandbox, limits):
     for spec in _SPECS:
         # Admission reads these objects from caches, which may lag.
         try:
-            sandbox.wait_for(lambda spec=spec: theirs(spec) == ours(spec), timeout=15)
-        finally:
+            sandbox.wait_for(lambda spec=spec: theirs(spec) == ours(spec))
+        except SandboxError:
             assert theirs(spec) == ours(spec), spec
 
 

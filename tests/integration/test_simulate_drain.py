@@ -36,6 +36,8 @@ def drain(sandbox, name, seconds):
 @pytest.fixture
 def quorum(sandbox, berth, tmp_path):
     """Three replicas that each need a node of their own, of which a budget lets one go."""
+    # Controllers replace some of what a wipe deletes, until the garbage collector catches up.
+    sandbox.wait_for(lambda: not sandbox.list("ReplicaSet") + sandbox.list("Pod"), "old pods to go")
     sandbox.create_many(node(name, labels={"pool": "old"}) for name in NODES)
     objects = [
         workload("StatefulSet", "db", 3, cpu=1, affinity=ask.apart(make_term({"app": "db"}))),

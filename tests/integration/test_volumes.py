@@ -104,9 +104,10 @@ def stateful_set(replicas):
     }
 
 
-def test_a_stateful_set_spreads_over_zones_and_each_pod_returns_to_its_disk(sandbox, berth):
+def test_a_stateful_set_spreads_over_zones_and_each_pod_returns_to_its_disk(sandbox):
     nodes = [make_node(f"{zone}{number}", zone=zone) for zone in "abc" for number in (1, 2)]
     sandbox.create_many([*nodes, make_class()])
+    sandbox.start_berth("--leader-elect=false")
     sandbox.create(stateful_set(3))
 
     chosen = [provision(sandbox, f"data-db-{number}") for number in range(3)]
@@ -144,12 +145,14 @@ def test_pods_competing_for_local_volumes_each_get_their_own(sandbox):
         node = sandbox.wait_until_bound(name)
         assert sandbox.get(CLAIM, name)["spec"]["volumeName"] == node
         assert sandbox.get(VOLUME, node)["metadata"]["annotations"][BOUND_BY_CONTROLLER] == "yes"
-    assert berth.metric("scheduler_schedule_attempts_total", result="scheduled") == 8
+    attempts = "scheduler_schedule_attempts_total"
+    sandbox.wait_for(lambda: berth.metric(attempts, result="scheduled") == 8)
 
 
-def test_an_ephemeral_volume_goes_where_the_driver_reports_room(sandbox, berth):
+def test_an_ephemeral_volume_goes_where_the_driver_reports_room(sandbox):
     sandbox.create_many([make_node("a"), make_node("b"), make_class(), make_driver()])
     sandbox.create(make_capacity("a", "1Mi"))
+    sandbox.start_berth("--leader-elect=false")
     template = {"volumeClaimTemplate": {"spec": make_claim("")["spec"]}}
     sandbox.create(pod_using("job", {"ephemeral": template}))
     wait_until_told(sandbox, "job", f"2 {NO_SPACE}")
@@ -263,7 +266,8 @@ def test_pods_that_share_a_new_claim_are_bound_without_a_setback(sandbox):
 
 def test_a_volume_taken_since_the_decision_is_left_to_its_new_owner(sandbox):
     sandbox.create_many([static_class(), make_volume("v")])
-    objects = sandbox.get(VOLUME, "v"), sandbox.create(make_claim("ours"))
+    # Only the model has the claim: a controller that has yet to see the class would bind it.
+    objects = sandbox.get(VOLUME, "v"), make_claim("ours", metadata={"uid": "ours"})
     cluster = MemoryCluster(make_node("a"), static_class(), *objects)
     plan = cluster.attempt(pod_using("db", "ours"))
     taken = {"spec": {"claimRef": {"namespace": "default", "name": "theirs"}}}
