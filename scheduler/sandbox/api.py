@@ -102,7 +102,7 @@ class Api:
     async def create(self, manifest: Manifest) -> Manifest:
         resource = await self.resource(f"{manifest['apiVersion']}/{manifest['kind']}")
         namespace = manifest["metadata"].get("namespace", "default")
-        created = await self.request("POST", resource.path(namespace), manifest)
+        created = await self._post(resource, namespace, manifest)
         if resource.kind == "PriorityClass":
             await self._until_admitted(created)
         # The server drops the status of most new objects. A node's it keeps.
@@ -118,6 +118,19 @@ class Api:
         reply = await self.request("GET", resource.path(namespace), query=query)
         kind = {"apiVersion": resource.api_version, "kind": resource.kind}
         return [kind | item for item in reply.get("items") or ()]
+
+    async def _post(self, resource: Resource, namespace: str, manifest: Manifest) -> Manifest:
+        """Admission's cache may still hold the namespace's deleted namesake."""
+        while True:
+            try:
+                return await self.request("POST", resource.path(namespace), manifest)
+            except ApiError as error:
+                if "because it is being terminated" not in str(error):
+                    raise
+                current = await self.request("GET", f"/api/v1/namespaces/{namespace}")
+                if current["status"]["phase"] == "Terminating":
+                    raise
+            await asyncio.sleep(0.02)
 
     async def _until_admitted(self, priority_class: Manifest) -> None:
         """Admission finds priority classes only in a cache, and refuses pods while that lags."""

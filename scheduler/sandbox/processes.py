@@ -18,9 +18,15 @@ _WATCHDOG = (
 
 
 def free_port() -> int:
-    """A loopback port that nothing listens on."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+    """A loopback port that nothing listens on, for a server that sets SO_REUSEADDR.
+
+    A closed connection lingers on it, so the kernel gives it to nobody else while that starts.
+    """
+    with (
+        socket.create_server(("127.0.0.1", 0)) as probe,
+        socket.create_connection(probe.getsockname()),
+    ):
+        probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 

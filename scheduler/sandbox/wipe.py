@@ -1,5 +1,6 @@
 """Removing what was added to a cluster, without the help of any controller."""
 
+import asyncio
 from collections.abc import Set
 
 from scheduler.sandbox.api import Api, Resource, concurrently, ignoring
@@ -39,3 +40,7 @@ async def _remove(api: Api, resource: Resource, item: Manifest) -> None:
         deleted = await api.request("DELETE", path, options)
         if resource.kind == "Namespace":
             await api.request("PUT", f"{path}/finalize", deleted | {"spec": {"finalizers": []}})
+        if resource.kind == "CustomResourceDefinition":  # it stays while the server empties it
+            async with asyncio.timeout(120):
+                while await api.request("GET", path):  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)

@@ -3,8 +3,9 @@
 import pytest
 
 from scheduler.kube.errors import ApiError
-from scheduler.sandbox import SandboxError, manifests
+from scheduler.sandbox import SandboxError, free_port, manifests
 from scheduler.sandbox.api import Api, concurrently
+from tests.chart.helm import only, render
 
 
 def names(items):
@@ -49,6 +50,32 @@ def test_a_pod_can_name_a_priority_class_as_soon_as_that_is_created(sandbox):
     assert sandbox.run(concurrently(priority_given, range(300))) == list(range(300))
 
 
+def test_a_namespace_that_is_made_anew_takes_pods_at_once(sandbox):
+    api = Api(sandbox.client)
+
+    async def delete(name):
+        return await api.request("DELETE", f"/api/v1/namespaces/{name}")
+
+    async def made_anew(name):
+        await api.create(manifests.namespace(name))
+        emptied = await delete(name) | {"spec": {"finalizers": []}}
+        await api.request("PUT", f"/api/v1/namespaces/{name}/finalize", emptied)
+        await api.create(manifests.namespace(name))
+        await api.create(manifests.pod("web", namespace=name))
+
+    # So many at once that the server's cache of them lags.
+    sandbox.run(concurrently(made_anew, (f"team-{n}" for n in range(400))))
+    assert names(sandbox.list("Pod")) == ["web"] * 400
+
+    sandbox.run(delete("team-0"))
+    with pytest.raises(ApiError, match="being terminated"):
+        sandbox.create(manifests.pod("late", namespace="team-0"))
+
+
+def test_a_free_port_is_not_handed_out_twice():
+    assert len({free_port() for _ in range(500)}) == 500
+
+
 def test_failures_say_why(sandbox):
     with pytest.raises(ApiError, match="already exists"):
         sandbox.create_many([manifests.pod("twin")] * 2)
@@ -64,11 +91,14 @@ def test_a_wipe_leaves_a_cluster_that_takes_the_same_objects_again(sandbox):
     held = manifests.pod("held", namespace="team", nodeName="one")
     held["metadata"]["finalizers"] = ["example.com/hold"]
     roles = names(sandbox.list("ClusterRole"))
+    definition = only(render({"podGroupCRD": {"enabled": True}}), "CustomResourceDefinition")
     for _ in range(2):
+        sandbox.create(definition)
         sandbox.create(manifests.namespace("team"))
         sandbox.create_many([held, manifests.node("one"), manifests.deployment("web", 1)])
         sleeper = sandbox.start("sleep", ["sleep", "600"])
         sandbox.wipe()
+        assert sandbox.list("CustomResourceDefinition") == []
         assert sandbox.list("Pod") + sandbox.list("Node") + sandbox.list("Deployment") == []
         assert not sandbox.exists("Namespace", "team")
         assert sleeper.popen.poll() is not None
