@@ -3,7 +3,9 @@
 import pytest
 import yaml
 
+from scheduler.kube.errors import ApiError
 from scheduler.sandbox import manifests, tools
+from scheduler.sandbox.api import ignoring
 from tests.chart import role
 from tests.chart.helm import CHART, ROOT, Refused, only, render, run, template
 
@@ -38,14 +40,30 @@ def define_monitoring_kinds(sandbox):
             },
         }
         sandbox.create(definition)
-    sandbox.kubectl("wait", "crd", "--all", "--for=condition=Established")
+
+    def served():
+        path = "/apis/monitoring.coreos.com/v1"
+        with ignoring(404, 503):
+            return len(sandbox.request("GET", path)["resources"]) == 2
+        return False
+
+    sandbox.wait_for(served, "discovery to show both kinds")
 
 
 def create_replica(sandbox, deployment, name):
     """As the ReplicaSet controller would. Pod Security judges pods, not Deployments."""
     pod = deployment["spec"]["template"]
     metadata = pod["metadata"] | {"name": name, "namespace": deployment["metadata"]["namespace"]}
-    return sandbox.create(pod | {"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
+
+    def created():
+        try:
+            return sandbox.create(pod | {"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
+        except ApiError as error:
+            if "no PriorityClass" not in str(error):
+                raise
+            return None
+
+    return sandbox.wait_for(created, "admission to know the PriorityClass")
 
 
 @pytest.mark.parametrize("major", [3, 4])

@@ -23,9 +23,12 @@ class Release:
         # No kube-proxy runs. The API server still checks the certificate for the Service's name.
         loopback = {"type": "ExternalName", "externalName": "127.0.0.1"}
         sandbox.patch("Service", NAME, {"spec": loopback}, namespace)
-        user = f"system:serviceaccount:{namespace}:{NAME}"
-        secret = {"resource": "secrets", "namespace": namespace, "name": NAME}
-        sandbox.wait_for(lambda: may(sandbox, user, verb="get", **secret))
+        sandbox.wait_for(self.may_read_secret)
+
+    def may_read_secret(self):
+        user = f"system:serviceaccount:{self.namespace}:{NAME}"
+        secret = {"resource": "secrets", "namespace": self.namespace, "name": NAME}
+        return may(self.sandbox, user, verb="get", **secret)
 
     def helm(self, *args, major=4, input=None):
         cluster = ("--kubeconfig", self.sandbox.kubeconfig, "-n", self.namespace)

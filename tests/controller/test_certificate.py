@@ -111,6 +111,7 @@ def test_no_pod_is_missed_while_it_is_renewed(sandbox, release):
 
 def test_a_missing_permission_is_named(sandbox, release):
     sandbox.delete("RoleBinding", NAME, release.namespace)
+    sandbox.wait_for(lambda: not release.may_read_secret())
     controller = release.start(wait=False)
     sandbox.wait_for(lambda: 'cannot get resource "secrets"' in controller.get("/readyz")[1])
     sandbox.wait_for(lambda: "cannot watch secrets" in controller.log())

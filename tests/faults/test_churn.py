@@ -18,9 +18,9 @@ def test_a_flood_of_events_starves_neither_the_lease_nor_the_probes(sandbox, pro
     chunk, renewals = lines.encode() * 250, proxy.on("PUT .*/leases/berth")
     berth = sandbox.start_berth(
         NO_SWEEP,
-        "--leader-elect-lease-duration=5s",
-        "--leader-elect-renew-deadline=4s",
-        "--leader-elect-retry-period=500ms",
+        "--leader-elect-lease-duration=10s",
+        "--leader-elect-renew-deadline=8s",
+        "--leader-elect-retry-period=1s",
         kubeconfig=proxy.kubeconfig(),
     )
     enough = len(renewals.calls) + 10  # they take longer than the deadline

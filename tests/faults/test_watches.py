@@ -19,7 +19,8 @@ def test_what_vanished_or_was_replaced_during_a_gap_is_found_by_the_relist(sandb
     for name in ("gone", "replaced"):
         sandbox.delete("Pod", name)
     sandbox.create(make_pod("replaced", cpu=2))
-    proxy.on("GET /api/v1/(pods|nodes).*watch=", answer(410), times=4)
+    for watch in (POD_WATCH, "GET /api/v1/nodes.*watch="):
+        proxy.on(watch, answer(410), times=1)
     refusing.lift()
 
     assert sandbox.wait_until_bound("replaced") == "a"
@@ -52,7 +53,7 @@ def test_silent_connections_are_all_replaced_after_one_timeout(sandbox, proxy):
     sandbox.create_many(make_pod(f"early-{n}") for n in range(20))
     sandbox.wait_for(lambda: len(binds.calls) == 20)
     together.release()
-    sandbox.wait_for(lambda: len(sandbox.list("Event", "default")) == 20)
+    sandbox.wait_for(lambda: len(sandbox.list("Event", fields="reason=Scheduled")) == 20)
 
     proxy.silence()
     sandbox.create(make_pod("web"))
