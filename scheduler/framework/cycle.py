@@ -23,6 +23,7 @@ from scheduler.objects.pods import Pod
 
 UNSUPPORTED = "Unsupported"
 _FEWEST_NODES_SCORED = 100
+_NO_NODES = Rejection("no nodes available to schedule pods")
 
 
 @dataclass(slots=True)
@@ -44,7 +45,7 @@ class NoFit:
     objectors: set[str] = field(default_factory=set)  # all that stand in the pod's way
     candidates: Sequence[Candidate] = ()  # the least harmful first
     keeps_nomination: bool = False
-    rejection: Rejection | None = None  # a PreFilter's
+    rejection: Rejection | None = None  # what ended the cycle before any filter ran
 
 
 def decide(
@@ -59,7 +60,7 @@ def decide(
     if feature := lacking_feature(pod):
         return NoFit(f"Berth does not support {feature}: use another scheduler", UNSUPPORTED)
     if not cluster.nodes.objects:
-        return NoFit("no nodes available to schedule pods")
+        return NoFit(_NO_NODES.message, rejection=_NO_NODES)
     search = Search(profile, cluster, pod, rng, watch)
     if rejection := search.rejection:
         message = unavailable(len(cluster.nodes), rejection.message)

@@ -72,6 +72,13 @@ def test_with_no_nodes_a_pod_waits_for_the_first():
     assert binds(cluster.run()) == {"p": "n"}
 
 
+def test_the_first_node_changes_the_message_of_a_pod_that_does_not_fit_it():
+    cluster = MemoryCluster(make_pod("p", cpu=9))
+    cluster.run()
+    cluster.apply(make_node("n"))
+    assert "1 Insufficient cpu" in reports(cluster.run())["p"].message
+
+
 def test_a_pod_that_cannot_be_read_does_not_stop_the_others():
     plans = MemoryCluster(make_node("n"), make_pod("odd", cpu="lots"), make_pod("p")).run(0)
     assert reports(plans)["odd"].reason == "SchedulerError"
