@@ -121,7 +121,9 @@ class GroupStatuses:
             return
         phases = (pod.status.phase for pod in self._members.get(key, {}).values())
         status = status_of(phases, max(group.spec.min_member, 1), group.status)
-        if status != group.status and self._pods.current:
+        if not self._pods.current:  # the watch broke meanwhile
+            self._stale.add(key)
+        elif status != group.status:
             version = {"resourceVersion": group.metadata.resource_version}
             await self._client.request(
                 "PATCH",
