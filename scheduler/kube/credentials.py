@@ -16,6 +16,7 @@ from urllib.request import getproxies_environment
 import yaml
 
 _LOOPBACK = "localhost,127.0.0.0/8,::1"
+_STATIC_LOGINS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
 
 
 class CredentialsError(Exception):
@@ -133,7 +134,9 @@ def _read_kubeconfig(files: list[str], context: str | None, into: Any) -> dict[s
         chosen = loader.current_context["context"]
         entry = merged.config["users"].get_with_name(chosen.get("user"), safe=True)
         user, expires_at = (entry and entry.value.get("user")) or {}, None
-        if "exec" in user and not (user.get("token") or user.get("tokenFile")):
+        if any(map(user.get, _STATIC_LOGINS)):  # as with kubectl, these overrule a plugin
+            user.pop("exec", None)
+        if "exec" in user:
             cluster = merged.config["clusters"].get_with_name(chosen["cluster"])["cluster"]
             expires_at = _run_exec_plugin(entry["user"], cluster)
         loader.load_and_set(into)

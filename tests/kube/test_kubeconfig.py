@@ -80,6 +80,11 @@ def test_an_exec_plugin_gives_the_token(load):
     assert load(kubeconfig(user=user)).authorization == f"Bearer {SECRET}"
 
 
+@pytest.mark.parametrize("login", [{"token": SECRET}, {"username": "u", "password": SECRET}])
+def test_a_login_of_the_users_own_overrules_an_exec_plugin(load, login):
+    assert load(kubeconfig(user=login | plugin("no-such-plugin"))).authorization
+
+
 @pytest.mark.parametrize(
     ("server", "exempt", "proxied"),
     [
