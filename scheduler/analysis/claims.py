@@ -29,13 +29,22 @@ def create_claim(world: World, claim: Claim) -> None:
     """A claim that does not wait for its pod is bound at once, if it can be."""
     storage = world.cluster.storage
     if claim.spec.storage_class_name is None and not claim.class_name:
-        classes = storage.classes.values()
-        default = next((c.name for c in classes if c.annotations.items() & _IS_DEFAULT), "")
+        default = _default_class(storage)
         claim = structs.replace(claim, spec=structs.replace(claim.spec, storage_class_name=default))
     if volume := _volume_for(claim, storage):
         _bind(world, claim, volume)
     else:
         world.put(claim)
+
+
+def _default_class(storage: Storage) -> str:
+    """Of several, the newest, and then the first by name. One without a date is yet to be made."""
+    dates = {
+        name: each.metadata.creation_timestamp or "9999"
+        for name, each in storage.classes.items()
+        if each.annotations.items() & _IS_DEFAULT
+    }
+    return max(sorted(dates), key=dates.__getitem__, default="")
 
 
 def provide_volumes(world: World) -> bool:

@@ -70,7 +70,12 @@ def explain_new(world: World, dump: Dump, manifests: Manifests, name: str | None
             return Explanation(key, "refused", verdict, notes=list(gaps(dump, [])))
     new = {pod.key: pod for pods in created.values() for pod in pods}
     world.backlog = [*(each for each in world.backlog if each.key not in new), *new.values()]
-    return _explain(world, dump, created[workload.identity][0])
+    found = _explain(world, dump, created[workload.identity][0])
+    if workload.template["spec"].get("nodeName"):
+        found.notes.append(
+            "No scheduler sees a pod with a nodeName. It is judged as a node affinity here."
+        )
+    return found
 
 
 def _explain(

@@ -81,6 +81,7 @@ def with_nodes_added(run: Run, models: Sequence[Node], progress: Progress) -> Si
             enough, best = count, outcome
         else:
             too_few = count
+    best.more_nodes_may_help = bool(best.pending) and enough + len(models) > MOST_NODES_ADDED
     return best
 
 

@@ -132,6 +132,7 @@ class Simulation(Answer):
     policies: dict[str, str]  # by scheduler name
     seed: int = 0
     nodes_added: list[str] | None = None
+    more_nodes_may_help: bool | None = None  # since no more than a limit are tried
     headroom: list[Headroom] | None = None
     drain: Drained | None = None
     compared: "Simulation | None" = None

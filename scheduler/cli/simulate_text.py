@@ -47,7 +47,10 @@ def _verdict(found: Simulation) -> str:
     placed, pending, added = len(found.placed), len(found.pending), found.nodes_added
     how = "" if added is None else f" with {counted(len(added), 'new node')}"
     if pending:
-        how += "" if added is None else ", and more such nodes would not help"
+        if found.more_nodes_may_help:
+            how += ", and no more than that are tried"
+        elif added is not None:
+            how += ", and more such nodes would not help"
         return f"{pending:,} of {counted(placed + pending, 'pod')} would stay pending{how}."
     if not placed:
         return "There are no pods to place."

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import ClassVar
 
-from scheduler.objects.meta import ApiObject, Part
+from scheduler.objects.meta import ApiObject, Metadata, Part
 from scheduler.objects.nodes import ZONE
 from scheduler.objects.quantities import Quantity, ResourceList, nanos, whole
 from scheduler.objects.selectors import (
@@ -211,9 +211,14 @@ class _StorageObject(ApiObject, frozen=True):
     api_version: ClassVar[str] = "storage.k8s.io/v1"
 
 
+class _DatedMetadata(Metadata, frozen=True):
+    creation_timestamp: str | None = None
+
+
 class StorageClass(_StorageObject, frozen=True):
     plural: ClassVar[str] = "storageclasses"
 
+    metadata: _DatedMetadata = _DatedMetadata()
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[_TopologyTerm, ...] = ()

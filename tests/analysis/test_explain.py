@@ -293,6 +293,12 @@ def test_a_workload_from_a_file_is_admitted_first(files):
     )
 
 
+def test_a_new_pod_that_names_its_node_is_told_how_that_is_judged(files):
+    cluster, pod = files.write(make_node("n")), files.write(make_pod("p", cpu=9, node="n"))
+    found = answer("explain", "--cluster", cluster, "-f", pod)
+    assert any("nodeName" in note for note in found["notes"])
+
+
 @pytest.mark.parametrize(
     ("name", "hint"), [("web", "did you mean web-1?"), ("db", "try -n other"), ("zzz", "default\n")]
 )

@@ -94,6 +94,28 @@ def test_new_claims_get_the_default_class_and_its_zones(files, mode, prefix):
     }
 
 
+@pytest.mark.parametrize(
+    ("years", "zone"), [((2020, 2021), "b"), ((2021, 2020), "a"), ((2020, 2020), "a")]
+)
+def test_the_newest_of_several_default_classes_counts(files, years, zone):
+    def default_for(name, year):
+        metadata = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+        metadata["creationTimestamp"] = f"{year}-01-01T00:00:00Z"
+        zones = [{"matchLabelExpressions": [{"key": ZONE, "values": [name]}]}]
+        return ask.storage_class(name, "Immediate", metadata=metadata, allowedTopologies=zones)
+
+    cluster = [*NODES, default_for("b", years[1]), default_for("a", years[0])]
+    pod = make_pod("x", volumes=ask.mounting("data"))
+    assert where(files.simulate(cluster, [pod, ask.claim("data")])) == {"x": zone}
+
+
+def test_the_search_for_nodes_says_when_it_ends_at_its_limit(files, monkeypatch):
+    monkeypatch.setattr("scheduler.analysis.growth.MOST_NODES_ADDED", 3)
+    for cpu, added in [(4, 3), (5, 0)]:
+        found = files.simulate(NODES, [workload("Job", "j", 9, cpu=cpu)], "--add-nodes-like", "a")
+        assert (len(found["nodesAdded"]), found["moreNodesMayHelp"]) == (added, cpu == 4)
+
+
 def test_an_immediate_claim_takes_a_free_volume_or_stays_unbound(files):
     cluster = [*NODES, ask.volume("only", ZONE, "b")]
     pods = [make_pod(name, volumes=ask.mounting(name)) for name in "xy"]
