@@ -17,6 +17,7 @@ from scheduler.cluster.model import Cluster
 from scheduler.cluster.view import Nodes
 from scheduler.framework.filtering import Search
 from scheduler.framework.profile import Profile
+from scheduler.objects.affinity import Piece, Term
 from scheduler.objects.nodes import Taint
 from scheduler.objects.pods import Pod
 from scheduler.objects.quantities import PODS
@@ -189,9 +190,22 @@ class Diagnosis:
         if cause.reason != inter_pod_affinity.REPELLED:
             yield from self._pod_term(cause)
             return
-        for term in cause.rule:  # the filter takes placed pods' terms together
+        for term in self._whole(cause.rule):  # the filter takes placed pods' terms together
             if (nodes := self.nodes.count_in_domain(term, term.topology_key) > 0).any():
                 yield from self._pod_term(replace(cause, rule=term, nodes=nodes))
+
+    def _whole(self, terms: list[Term]) -> Iterator[Term]:
+        """The terms as their pods wrote them: for any pieces, the split terms that match."""
+        cluster, pod, first = self._cluster, self._pod, terms[0]
+        yield from (each for each in terms if not isinstance(each, Piece))
+        holders = [p for each in terms if isinstance(each, Piece) for p in cluster.pods.find(each)]
+        holders += [each.pod for each in cluster.nominated.by_uid.values()]
+        labels = cluster.namespace_labels(pod.namespace)
+        for term in dict.fromkeys(each for holder in holders for each in holder.terms):
+            alike = (term.pull, term.topology_key) == (first.pull, first.topology_key)
+            matches = term.covers(pod.namespace, labels) and term.selector.matches(pod.labels)
+            if alike and matches and term.is_split:
+                yield term
 
     def _pod_term(self, cause: Cause) -> Iterator[Cause]:
         term, cluster = cause.rule, self._cluster

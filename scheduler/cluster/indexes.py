@@ -3,8 +3,6 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
-from msgspec.structs import replace
-
 from scheduler.objects.meta import ApiObject, Part
 from scheduler.objects.pods import Pod
 from scheduler.objects.selectors import Selector
@@ -15,7 +13,6 @@ T = TypeVar("T", bound=Hashable)
 Label = tuple[str, str]
 
 _FEW_ENOUGH = 8  # pods to test one by one, rather than index their namespace by another key
-_MOST_SPLIT = 8  # requirements in a query that is counted as a difference
 
 
 class Buckets(dict[K, dict[T, None]]):
@@ -53,20 +50,6 @@ class PodQuery(Part, frozen=True, cache_hash=True):
 
     def matches(self, pod: Pod) -> bool:
         return self.covers(pod) and self.selector.matches(pod.metadata.labels)
-
-    def as_difference(self) -> "tuple[PodQuery, PodQuery] | None":
-        """For one that only excludes: a wider query, which many share, and the pods to leave out.
-
-        No index can find such a query's pods, nor the query for a pod. It can for the second part.
-        """
-        required = self.selector.requirements
-        operators = [each.operator for each in required]
-        if "In" in operators or "NotIn" not in operators or len(required) > _MOST_SPLIT:
-            return None
-        last = [each for each in required if each.operator == "NotIn"][-1]
-        others = tuple([each for each in required if each != last])
-        excluded = Selector((*others, replace(last, operator="In")))
-        return replace(self, selector=Selector(others)), replace(self, selector=excluded)
 
 
 class SelectorIndex(Generic[T]):

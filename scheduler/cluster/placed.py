@@ -6,6 +6,7 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.cluster.columns import Floats, Rows
 from scheduler.cluster.indexes import Buckets, LabelIndex, PodQuery, SelectorIndex
@@ -24,7 +25,7 @@ class PlacedPods:
     def __init__(self, table: NodeTable) -> None:
         self.by_uid: dict[str, Pod] = {}
         self.priorities = Counter[int]()
-        # The affinity terms that placed pods hold, by whether they forbid.
+        # The affinity terms that placed pods hold, or their pieces, by whether they forbid.
         self.terms = {forbids: SelectorIndex[Term]() for forbids in (False, True)}
         self._table = table
         self._by_node = Buckets[str, str]()
@@ -59,8 +60,9 @@ class PlacedPods:
         """How many of the pods that `find` would give are on each node."""
         if (column := self._counts.get(what)) is not None:
             return column
-        if isinstance(what, PodQuery) and (parts := what.as_difference()):
-            return self.counts(parts[0]) - self.counts(parts[1])
+        if isinstance(what, PodQuery) and (parts := what.selector.as_difference()):
+            wider, excluded = (self.counts(replace(what, selector=each)) for each in parts)
+            return wider - excluded
         return self._counts[what]
 
     def holding(self, weights: Mapping[Any, float]) -> Floats:
@@ -100,7 +102,7 @@ class PlacedPods:
         self._by_node.add(pod.spec.node_name, uid)
         self._by_label.add(uid, pod)
         for mark in marks:
-            if isinstance(mark, Term) and mark not in self._by_mark:
+            if isinstance(mark, Term) and mark not in self._by_mark and not mark.is_split:
                 scope = None if mark.namespace_selector else mark.namespaces
                 self.terms[mark.pull is Pull.FORBIDS].add(mark, mark.selector, scope)
             self._by_mark.add(mark, uid)

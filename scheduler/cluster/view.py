@@ -35,7 +35,8 @@ class Overlay:
     def terms(self) -> list[Term]:
         """The affinity terms that the model may not know."""
         holders = measured(self._arrivals, _has_terms).nonzero()[0].tolist()
-        return list(dict.fromkeys([term for each in holders for term in self.pods[each].terms]))
+        marks = dict.fromkeys([mark for each in holders for mark in self.pods[each].marks])
+        return [each for each in marks if isinstance(each, Term) and not each.is_split]
 
     def change(self, key: Hashable, weigh: Callable[[Pod], float], size: int) -> Floats:
         """What the pods add to each row of the table. `key` stands for `weigh`."""
@@ -122,11 +123,13 @@ class Nodes:
         return counts + self.imagined(what) * self.has_label(key) if self.overlays else counts
 
     def count_holders(self, terms: frozenset[Term], key: str) -> Floats:
-        """`count_in_domain`, summed over the terms."""
-        counts = self.by_domain(self.cluster.pods.holding(dict.fromkeys(terms, 1)), key)
+        """`count_in_domain`, summed over the terms by their weights."""
+        counts = self.by_domain(self.cluster.pods.holding({t: t.weight for t in terms}), key)
         if not self.overlays:
             return counts
-        imagined = self._change(terms, lambda pod: len(terms.intersection(pod.terms)))
+        imagined = self._change(
+            terms, lambda pod: sum(t.weight for t in terms.intersection(pod.marks))
+        )
         return counts + imagined * self.has_label(key)
 
     def by_domain(self, column: Floats, key: str) -> Floats:
@@ -156,7 +159,7 @@ class Nodes:
         return list(pods.values())
 
     def terms_about(self, pod: Pod, *, forbidding: bool) -> list[Term]:
-        """Other pods' affinity terms that match this pod: those that forbid, or all the rest."""
+        """Other pods' terms and pieces that match this pod: those that forbid, or all the rest."""
         terms = self.cluster.pods.terms[forbidding].matching(pod)
         for overlay in self.overlays:
             more = [

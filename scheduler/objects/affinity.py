@@ -1,10 +1,11 @@
 """A pod's rules about nodes and about other pods."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 
 from msgspec import field
+from msgspec.structs import astuple
 
 from scheduler.objects.meta import Part
 from scheduler.objects.selectors import (
@@ -69,6 +70,9 @@ class Pull(StrEnum):
     PREFERS = "prefers"  # with a negative weight, avoids
 
 
+_Rule = tuple[Pull, str, Selector, frozenset[str], Selector | None]  # a term without its weight
+
+
 class Term(Part, frozen=True, cache_hash=True):
     """One affinity or anti-affinity term, equal for all the pods that share it."""
 
@@ -85,6 +89,28 @@ class Term(Part, frozen=True, cache_hash=True):
             selector is not None and selector.matches(namespace_labels)
         )
 
+    @property
+    def is_split(self) -> bool:
+        """Whether its `pieces` stand for it, when other pods are judged."""
+        return self.selector.as_difference() is not None
+
+
+class Piece(Term, frozen=True, cache_hash=True):
+    """The weights of the pieces that match a pod add up to those of the split terms that do."""
+
+
+def pieces(terms: Iterable[Term]) -> tuple[Piece, ...]:
+    """A term that only excludes matches nearly every pod. Of thousands of pieces, few do."""
+    weights = Counter[_Rule]()
+    for term in terms:
+        pull, key, selector, names, scope, weight = astuple(term)
+        while parts := selector.as_difference():
+            selector, excluded = parts
+            weights[pull, key, excluded, names, scope] -= weight
+        if selector is not term.selector:
+            weights[pull, key, selector, names, scope] += weight
+    return tuple([Piece(*rule, weight) for rule, weight in weights.items()])
+
 
 def pod_terms(affinity: Affinity, namespace: str) -> tuple[Term, ...]:
     """The terms of a pod in `namespace`. Repeats become one term with their summed weight."""
@@ -95,7 +121,7 @@ def pod_terms(affinity: Affinity, namespace: str) -> tuple[Term, ...]:
         *[(Pull.PREFERS, each.pod_affinity_term, each.weight) for each in attract.preferred],
         *[(Pull.PREFERS, each.pod_affinity_term, -each.weight) for each in repel.preferred],
     ]
-    weights = Counter[tuple[Pull, str, Selector, frozenset[str], Selector | None]]()
+    weights = Counter[_Rule]()
     for pull, term, weight in listed:
         scope = None if term.namespace_selector is None else compiled(term.namespace_selector)
         names = frozenset(term.namespaces if term.namespaces or scope else [namespace])

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from msgspec import json, structs
 
-from scheduler.objects.affinity import Affinity, SpreadConstraint, Term, pod_terms
+from scheduler.objects.affinity import Affinity, SpreadConstraint, Term, pieces, pod_terms
 from scheduler.objects.containers import (
     Container,
     ContainerStatus,
@@ -229,7 +229,8 @@ class Pod(ApiObject, frozen=True):
         held = {each for port in ports for each in (port, port._replace(address=None))}
         footprint = requests | charges | {PODS: 1}
         sources = spec.containers, spec.affinity, self.status.container_statuses
-        return _Needs(requests, scored, footprint, terms, tuple(ports), (*terms, *held), sources)
+        marks = (*terms, *pieces(terms), *held)
+        return _Needs(requests, scored, footprint, terms, tuple(ports), marks, sources)
 
     @property
     def _names_cpu_and_memory(self) -> bool:

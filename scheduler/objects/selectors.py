@@ -8,6 +8,7 @@ from scheduler.objects.meta import Part
 from scheduler.objects.names import is_label_value, is_qualified
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_MOST_SPLIT = 8  # requirements in a selector that is written as a difference
 
 
 def _integer(text: str) -> int | None:
@@ -51,6 +52,18 @@ class Selector(Part, frozen=True, cache_hash=True):
             if not requirement.accepts(labels.get(requirement.key)):
                 return False
         return True
+
+    def as_difference(self) -> "tuple[Selector, Selector] | None":
+        """For one that only excludes: a wider selector, which many share, and what to leave out.
+
+        An index needs a value that is required. Such a selector has none, but its second part has.
+        """
+        operators = [each.operator for each in self.requirements]
+        if "In" in operators or "NotIn" not in operators or len(operators) > _MOST_SPLIT:
+            return None
+        last = [each for each in self.requirements if each.operator == "NotIn"][-1]
+        others = tuple([each for each in self.requirements if each != last])
+        return Selector(others), Selector((*others, Requirement(last.key, "In", last.values)))
 
     def __and__(self, other: "Selector") -> "Selector":
         return Selector(tuple(dict.fromkeys(self.requirements + other.requirements)))

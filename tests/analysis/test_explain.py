@@ -20,6 +20,12 @@ def details(found):
     return {each["name"]: each["details"] for each in found["nodes"]}
 
 
+def _only_beside(app):
+    others = {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [app]}]}
+    term = make_term({}, labelSelector=others)
+    return make_pod(f"for-{app}", node="n", affinity=ask.apart(term))
+
+
 @pytest.mark.parametrize(
     ("others", "node", "pod", "detail", "suggestion"),
     [
@@ -113,6 +119,14 @@ def details(found):
             "repelled by x on n (their anti-affinity to app=web)",
             "delete default/x",
             id="another pod's anti-affinity",
+        ),
+        pytest.param(
+            [_only_beside("web"), _only_beside("db")],
+            {},
+            {"labels": {"app": "web"}},
+            "repelled by for-db on n (their anti-affinity to app!=db)",
+            "delete default/for-db",
+            id="another pod's anti-affinity to all others",
         ),
         pytest.param(
             [],

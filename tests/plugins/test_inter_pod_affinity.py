@@ -1,7 +1,12 @@
+from random import Random
+
 import pytest
 
+from scheduler.cluster.view import Nodes
+from scheduler.objects.affinity import Pull
 from scheduler.objects.nodes import HOSTNAME, ZONE
 from scheduler.testing import MemoryCluster, make_node, make_pod, make_term
+from scheduler.testing.memory import decode
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -69,3 +74,48 @@ def test_many_different_terms_repel_together(holders):
         *map(make_node, names), *pods, make_pod("x", **tenant("x", node="gone"))
     )
     assert cluster.feasible(make_pod("p", labels={"tenant": "n3"})) == {"n0", "n3"}
+
+
+def _excluding_term(rng):
+    def requirement():
+        operator = rng.choice(["NotIn", "NotIn", "NotIn", "Exists", "DoesNotExist", "In"])
+        values = rng.sample("xyz", rng.randint(1, 2)) if operator.endswith("In") else []
+        return {"key": rng.choice("kl"), "operator": operator, "values": values}
+
+    expressions = [requirement() for _ in range(rng.randint(1, 3))]
+    return make_term({}, labelSelector={"matchExpressions": expressions})
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_pieces_of_terms_that_only_exclude_add_up_to_those_terms(seed):
+    rng, names = Random(seed), [f"n{n}" for n in range(12)]
+    cluster, holders = MemoryCluster(*map(make_node, names)), {}
+    model = cluster.engine.cluster
+    for _ in range(100):
+        terms = [_excluding_term(rng) for _ in range(rng.randint(1, 3))]
+        weighted = [{"weight": rng.randint(1, 3), "podAffinityTerm": each} for each in terms]
+        node, name = rng.choice(names), f"h{rng.randrange(30)}"
+        nominated = {"schedulerName": "other", "status": {"nominatedNodeName": node}}
+        holder = rng.choice(
+            [
+                ruled("podAntiAffinity", *terms, name=name, node=node),
+                ruled("podAntiAffinity", *terms, name=name, **nominated),
+                ruled("podAntiAffinity", *weighted, rule=PREFERRED, name=name, node=node),
+                ruled("podAffinity", *weighted, rule=PREFERRED, name=name, node=node),
+            ]
+        )
+        cluster.delete(holder)
+        cluster.apply(holder)
+        holders[name] = node, decode(holder).terms
+
+        labels = {key: rng.choice("xyz") for key in rng.sample("kl", rng.randint(0, 2))}
+        pod, credit, free = make_pod("p", labels=labels), dict.fromkeys(names, 0), set(names)
+        for node, held in holders.values():
+            for term in (each for each in held if each.selector.matches(labels)):
+                if term.pull is Pull.FORBIDS:
+                    free.discard(node)
+                else:
+                    credit[node] += term.weight
+        assert cluster.feasible(pod) == free
+        found = Nodes(model).terms_about(decode(pod), forbidding=False)
+        assert list(model.pods.holding({t: t.weight for t in found})) == list(credit.values())
