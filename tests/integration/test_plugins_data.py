@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 from collections import Counter
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -49,8 +50,9 @@ class Site(BaseHTTPRequestHandler):
         self.server.may_answer.wait()
         self.send_response(self.server.status)
         self.send_header("Content-Type", "text/plain; version=0.0.4")
-        self.end_headers()
-        self.wfile.write(self.server.page.encode())
+        with suppress(ConnectionError):  # a held caller may have given up
+            self.end_headers()
+            self.wfile.write(self.server.page.encode())
 
     def log_message(self, *_):
         pass
