@@ -11,8 +11,10 @@ import structlog
 from scheduler.engine.plans import Bind
 from scheduler.engine.state import State
 from scheduler.framework.plugin import permit_seconds, permit_timeout
+from scheduler.framework.recheck import recheck
 from scheduler.framework.statuses import SKIP, UNSCHEDULABLE, PluginError, Rejection, Skip
 from scheduler.kube.client import Client
+from scheduler.objects.nodes import Node
 from scheduler.service.extenders import ExtenderClient
 from scheduler.service.metrics import MeteredStopwatch, Metrics
 from scheduler.service.posting import Posting
@@ -31,6 +33,7 @@ class _Cycle:
     plan: Bind
     watch: MeteredStopwatch
     api: Posting
+    node: Node | None  # as it was when the cycle began
     alarm: asyncio.Timeout | None = None  # set while the cycle can be called off
     called_off: Failure | None = None
     is_posting: bool = False
@@ -53,7 +56,8 @@ class Binder:
         self._cycles: dict[str, _Cycle] = {}
 
     def start(self, plan: Bind, watch: MeteredStopwatch) -> None:
-        cycle = self._cycles[plan.pod.uid] = _Cycle(plan, watch, Posting(self._client, self._state))
+        api, node = Posting(self._client, self._state), self._state.cluster.nodes.get(plan.node)
+        cycle = self._cycles[plan.pod.uid] = _Cycle(plan, watch, api, node)
         self._window.enter(plan.pod)
         self.tasks.start(self._run(cycle))
 
@@ -98,14 +102,20 @@ class Binder:
         cycle.watch.point("Permit")
         if rejection := await _run_point(cycle, "PreBind", profile.pre_bind, "pre_bind"):
             return rejection
-        if cycle.called_off:
-            return cycle.called_off
+        if failure := cycle.called_off or self._change_of_node(cycle):
+            return failure
         cycle.is_posting = True
         self._window.enter(cycle.plan.pod)
         try:
             return await self._bind(cycle)
         finally:
             self._window.leave(cycle.plan.pod)
+
+    def _change_of_node(self, cycle: _Cycle) -> Rejection | None:
+        plan, cluster = cycle.plan, self._state.cluster
+        if cycle.node is not None and cluster.nodes.get(plan.node) is cycle.node:
+            return None
+        return recheck(plan.profile, cluster, plan.pod, plan.node)
 
     async def _permit(self, cycle: _Cycle) -> Rejection | None:
         """All the plugins wait side by side, and the first no ends the wait."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.objects.nodes import HOSTNAME
 from scheduler.testing import make_node, make_pod
 from tests.integration.looking import condition, events, refusal
 
@@ -60,6 +61,35 @@ def test_the_hooks_run_in_order_and_a_waiting_pod_holds_only_its_room(
     assert calls("held", "post_bind") == ["reserve", "permit", "pre_bind", "post_bind"]
     assert sandbox.get("Pod", "held")["status"]["message"] == "seen on a"
     assert berth.metric("scheduler_permit_wait_duration_seconds_count", result="Success") == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"spec": {"taints": [{"key": "k", "effect": "NoSchedule"}]}}, "untolerated taint"),
+        ({"spec": {"unschedulable": True}}, "were unschedulable"),
+        ({"metadata": {"labels": {HOSTNAME: "other"}}}, "didn't match Pod's node affinity"),
+        (None, "were deleted"),
+        ({"metadata": {"labels": {"harmless": "yes"}}}, None),
+    ],
+)
+def test_a_pod_that_waited_is_not_bound_to_a_node_that_now_refuses_it(
+    sandbox, berth, calls, tmp_path, change, words
+):
+    sandbox.create(make_pod("held", labels={"pre_bind": "wait"}, nodeSelector={HOSTNAME: "a"}))
+    calls("held", "pre_bind")
+    sandbox.patch("Node", "a", change) if change else sandbox.delete("Node", "a")
+    # Nodes come through one watch, so Berth has seen the change once it uses a later node.
+    sandbox.create(make_node("b"))
+    sandbox.create(make_pod("probe", nodeSelector={HOSTNAME: "b"}))
+    sandbox.wait_until_bound("probe")
+
+    (tmp_path / "held.go").touch()
+    if words:
+        assert words in refusal(sandbox, "held")[1]
+        assert calls("held", "unreserve") == ["reserve", "permit", "pre_bind", "unreserve"]
+    else:
+        assert sandbox.wait_until_bound("held") == "a"
 
 
 def test_each_failure_is_reported_and_frees_the_room(sandbox, berth, calls):
