@@ -155,8 +155,8 @@ class Chaos:
         binds.lift()
 
     def _calm(self, number):
-        probe = self._sandbox.create(manifests.pod(f"probe-{number}", cpu="0", memory="0"))
-        name = probe["metadata"]["name"]
+        # After outages, the controller manager can take a minute to watch again.
+        name = self._workload.probe()
         self._sandbox.wait_for(lambda: self._wait(0) or self._sandbox.node_of(name), name, 180)
         self._workload.withdraw_waiting_gangs()
         self._sandbox.create(manifests.pod(f"{history.CALM_BEGINS}{number}", **_GATED))

@@ -20,11 +20,13 @@ BROKEN_RULE = "binds that over-committed a node or broke a hard rule"
 STRANDED = "pods left pending through a calm although they fit"
 USURPED = "writes that a replica began after its renew deadline"
 LATE = "writes of a deposed leader that landed (the stated window)"
+OVERTAKEN = "binds that a new taint overtook (the stated window)"
 NEEDLESS = "evictions that helped no more important pod"
 SPLIT = "gangs left partly bound through a calm"
 FINDINGS = (BROKEN_RULE, STRANDED, USURPED, NEEDLESS, SPLIT)
 
 _KINDS = ("pods", "nodes", "persistentvolumes")
+_IN_FLIGHT_SECONDS = 2  # the records' times are whole seconds, so 1 may be no time at all
 _RECENT_PODS = 200  # an eviction may land just after its preemptor was bound or deleted
 
 
@@ -48,7 +50,7 @@ async def revisions(client):
 
 class Judge:
     def __init__(self):
-        self.seen = Counter()
+        self.seen = Counter({OVERTAKEN: 0, LATE: 0})
         self.findings = defaultdict(list)
         self._nodes, self._volumes, self._placed, self._pending = {}, {}, {}, {}
         self._recent = deque(maxlen=_RECENT_PODS)
@@ -84,7 +86,6 @@ class Judge:
             return _seconds(entry[field])
 
         holder, deadlines = None, defaultdict(float)
-        self.seen[LATE] = 0
         for entry in sorted(entries, key=moment):
             user, target = entry["user"]["username"], entry["objectRef"]
             landed = entry["responseStatus"]["code"] < 300
@@ -127,19 +128,25 @@ class Judge:
         busy = f"fits on {pod['spec']['nodeName']}"
         self._suspects = {each for each in self._suspects if each[2] != busy}
         # Binds land in any order, so skew cannot be judged at the moment of each one.
-        if broken := self._broken(_unspread(pod), pod["spec"]["nodeName"], self._placed.values()):
+        bind = _unspread(pod), pod["spec"]["nodeName"], self._placed.values()
+        if not self._broken(*bind):
+            return
+        if broken := self._broken(*bind, written=_since(pod, "PodScheduled")):
             revision = pod["metadata"]["resourceVersion"]
             self.findings[BROKEN_RULE].append(f"{_name(pod)} at revision {revision}: {broken[0]}")
+        else:
+            self.seen[OVERTAKEN] += 1
 
     def _preempted(self, victim):
         self.seen["evictions"] += 1
         # A victim whose bind was still under way has no node to show.
         nodes = [victim["spec"]["nodeName"]] if "nodeName" in victim["spec"] else self._nodes
+        written = _since(victim, "DisruptionTarget")
         for pod, node in product((*self._pending.values(), *self._recent), nodes):
             if _priority(pod) > _priority(victim):
                 staying = [each for each in self._on(node) if _priority(each) >= _priority(pod)]
                 others = [each for each in staying if _name(each) != _name(pod)]
-                if not self._broken(_unspread(pod), node, others):
+                if not self._broken(_unspread(pod), node, others, written):
                     return
         self.findings[NEEDLESS].append(_name(victim))
 
@@ -179,9 +186,12 @@ class Judge:
             or self._broken(pod, node, [*self._placed.values(), *nominees])
         )
 
-    def _broken(self, pod, node, others):
+    def _broken(self, pod, node, others, written=None):
+        """With the time of a write, it overlooks taints that came while that was on its way."""
         placed = _placed_on(pod, node)
         nodes, volumes = list(self._nodes.values()), list(self._volumes.values())
+        if written:
+            nodes = [_as_tainted_by(each, written - _IN_FLIGHT_SECONDS) for each in nodes]
         return violations(nodes, [*others, placed], volumes, lambda each: each is placed)
 
     def _on(self, node):
@@ -194,6 +204,22 @@ def _unspread(pod):
 
 def _placed_on(pod, node):
     return pod | {"spec": pod["spec"] | {"nodeName": node}}
+
+
+def _as_tainted_by(node, moment):
+    taints = [
+        taint
+        for taint in node["spec"].get("taints", ())
+        if "timeAdded" not in taint or _seconds(taint["timeAdded"]) <= moment
+    ]
+    return node | {"spec": node["spec"] | {"taints": taints}}
+
+
+def _since(pod, condition):
+    for each in pod["status"].get("conditions", ()):
+        if each["type"] == condition and each.get("lastTransitionTime"):
+            return _seconds(each["lastTransitionTime"])
+    return None
 
 
 def _seconds(timestamp):

@@ -66,8 +66,15 @@ class Workload:
         self._sandbox.create(_object("batch/v1", "Job", name, spec=spec))
 
     def volume(self):
+        self._pod_with_volume([self._rng.choice(ZONES)], cpu="300m")
+
+    def probe(self):
+        """The name of a new pod that fits anywhere, and needs the volume controller too."""
+        return self._pod_with_volume(ZONES, cpu="0", memory="0")
+
+    def _pod_with_volume(self, zones, **size):
         name = self._new("volume", "Pod", "PersistentVolumeClaim", "PersistentVolume", keep=8)
-        zone = {"key": ZONE, "operator": "In", "values": [self._rng.choice(ZONES)]}
+        zone = {"key": ZONE, "operator": "In", "values": zones}
         shared = {"accessModes": ["ReadWriteOnce"], "storageClassName": "local"}
         disk = {
             "capacity": {"storage": "1Gi"},
@@ -81,7 +88,8 @@ class Workload:
         mount = {"name": "data", "persistentVolumeClaim": {"claimName": name}}
         self._sandbox.create(_object("v1", "PersistentVolume", name, spec=shared | disk))
         self._sandbox.create(_object("v1", "PersistentVolumeClaim", name, spec=shared | claim))
-        self._sandbox.create(manifests.pod(name, cpu="300m", volumes=[mount]))
+        self._sandbox.create(manifests.pod(name, volumes=[mount], **size))
+        return name
 
     def gang(self):
         name, size = self._new("gang", keep=2), self._rng.randint(2, 6)

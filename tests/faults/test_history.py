@@ -28,6 +28,19 @@ def test_finds_an_over_committed_node():
     assert not judged(placed, pending, finished, bound).findings
 
 
+def test_tells_an_ignored_taint_from_one_that_overtook_the_bind():
+    def bound(moment):
+        condition = {"type": "PodScheduled", "lastTransitionTime": at(moment)}
+        return pod("next", node="a", status={"conditions": [condition]})
+
+    tainted = make_node(
+        "a", taints=[{"key": "k", "effect": "NoSchedule", "timeAdded": at("00:10")}]
+    )
+    assert judged(pod("next"), tainted, bound("00:12")).findings.keys() == {history.BROKEN_RULE}
+    overtaken = judged(pod("next"), tainted, bound("00:11"))
+    assert (overtaken.findings, overtaken.seen[history.OVERTAKEN]) == ({}, 1)
+
+
 def test_finds_a_stranded_pod():
     gated = {"schedulingGates": [{"name": "marker"}]}
     calm = pod(history.CALM_BEGINS, **gated), pod(history.CALM_ENDS, **gated)
