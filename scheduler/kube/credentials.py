@@ -7,13 +7,15 @@ from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 from urllib.request import getproxies_environment
 
 import yaml
+
+from scheduler.kube.tls import tls_context
 
 _LOOPBACK = "localhost,127.0.0.0/8,::1"
 _STATIC_LOGINS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
@@ -203,21 +205,3 @@ def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:
     if not all(value.isprintable() for _, value in headers):
         raise CredentialsError("the user to act as holds a line break or another control character")
     return headers
-
-
-@lru_cache(maxsize=8)
-def tls_context(
-    authority: str | None, certificate: str | None, key: str | None, verify: bool, _contents: object
-) -> ssl.SSLContext:
-    """One context while the files stay the same, since connections are pooled by context."""
-    context = ssl.create_default_context(cafile=authority)
-    # Python 3.13 demands extensions that the CAs of older clusters lack. The chain and the host
-    # name are still verified. Like Go, trust a listed certificate even if it is not a root.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if not verify:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    if certificate:
-        context.load_cert_chain(certificate, key)
-    return context

@@ -18,8 +18,9 @@ from scheduler.framework.extender import Call, Steps, UnknownOutcome
 from scheduler.framework.http_extender import HttpExtender
 from scheduler.framework.statuses import PluginError
 from scheduler.kube.client import Client
-from scheduler.kube.credentials import Credentials, CredentialsError, tls_context
+from scheduler.kube.credentials import Credentials, CredentialsError
 from scheduler.kube.errors import ApiError, NoReply, RequestError
+from scheduler.kube.tls import tls_context
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ import json
 import socket
 import ssl
 import time
+import tracemalloc
 import weakref
 from base64 import b64decode
 from contextlib import suppress
@@ -59,6 +60,20 @@ def test_a_refusal_is_freed_without_the_cycle_collector(sandbox):
         assert sandbox.run(refused())() is None
     finally:
         gc.enable()
+
+
+def test_a_small_reply_allocates_little(sandbox):
+    """A large buffer for each read fragments the heap, which only `make soak` would show."""
+
+    async def allocated():
+        tracemalloc.start()
+        try:
+            await sandbox.client.request("GET", DEFAULT)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert min(sandbox.run(allocated()) for _ in range(10)) < 2**17  # some may open a connection
 
 
 def _user_of(kubeconfig):
