@@ -86,7 +86,7 @@ def _volume_for(claim: Claim, storage: Storage) -> PersistentVolume | None:
     if shelf := storage.free.get(claim.class_name):
         (tickets,) = shelf.match((claim.demand,))
         if (smallest := tickets.min(initial=NONE)) != NONE:
-            return storage.volumes[shelf.key_of(smallest)]
+            return storage.volumes[shelf.key_of(int(smallest))]
     if not (storage_class and storage_class.reach):
         return None
     # Which zone the provisioner will choose is not known: any that the class allows is assumed.

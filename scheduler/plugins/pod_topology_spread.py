@@ -232,7 +232,8 @@ def _lowest_after(by_domain: Floats, counts: Floats, change: Floats) -> Floats:
     """For each row, the count of the emptiest domain if that row's own were changed."""
     first, second = np.partition(np.append(by_domain, np.inf), 1)[:2]
     elsewhere = np.where(counts == first, second, first)
-    return np.where(change == 0, first, np.minimum(counts + change, elsewhere))
+    lowest: Floats = np.where(change == 0, first, np.minimum(counts + change, elsewhere))
+    return lowest
 
 
 def _crowding(pod: Pod, nodes: Nodes, rule: _Rule, keys: tuple[str, ...]) -> Floats:
