@@ -159,13 +159,17 @@ def test_a_malformed_item_of_a_cluster_is_named(tmp_path, item, fault):
     assert f"c.json, items[2] {fault}" in result.stderr
 
 
+_POD_START = b'{"kind": "Pod", "apiVersion": "v1", "metadata": {"name": "a"}, '
+
+
 @pytest.mark.parametrize(
     "content",
     [
         b"[" * 100_000,
-        b'{"kind": "Pod", "apiVersion": "v1", "x": ' + b"[" * 5000 + b"]" * 5000 + b"}",
+        _POD_START + b'"x": ' + b"[" * 100_000 + b"]" * 100_000 + b"}",
+        _POD_START + b'"spec": {"x": ' + b"[" * 5000 + b"]" * 5000 + b"}}",
     ],
-    ids=["unclosed", "inside a pod"],
+    ids=["unclosed", "in a field that is skipped", "in a spec"],
 )
 def test_deep_nesting_is_refused(tmp_path, content):
     (tmp_path / "deep").write_bytes(content)
