@@ -8,6 +8,7 @@ from scheduler.testing.builders import Manifest
 
 # The API server keeps these up itself.
 _SERVERS_OWN = {"APIService", "FlowSchema", "IPAddress", "PriorityLevelConfiguration"}
+_CONTAINERS = {"Namespace", "CustomResourceDefinition"}
 
 
 async def inventory(api: Api) -> dict[str, tuple[Resource, Manifest]]:
@@ -27,20 +28,25 @@ async def inventory(api: Api) -> dict[str, tuple[Resource, Manifest]]:
 
 async def wipe(api: Api, keep: Set[str]) -> None:
     added = [entry for uid, entry in (await inventory(api)).items() if uid not in keep]
-    await concurrently(lambda entry: _remove(api, *entry), added)
+    # These go last, since admission refuses to change an object whose namespace is gone.
+    containers = [entry for entry in added if entry[0].kind in _CONTAINERS]
+    contents = [entry for entry in added if entry[0].kind not in _CONTAINERS]
+    for entries in (contents, containers):
+        await concurrently(lambda entry: _remove(api, *entry), entries)
 
 
 async def _remove(api: Api, resource: Resource, item: Manifest) -> None:
     metadata = item["metadata"]
     path = resource.path(metadata.get("namespace"), metadata["name"])
     with ignoring(404):
-        if metadata.get("finalizers"):
-            await api.patch(path, {"metadata": {"finalizers": None}})
         options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
         deleted = await api.request("DELETE", path, options)
-        if resource.kind == "Namespace":
-            await api.request("PUT", f"{path}/finalize", deleted | {"spec": {"finalizers": []}})
         if resource.kind == "CustomResourceDefinition":  # it stays while the server empties it
             async with asyncio.timeout(120):
                 while await api.request("GET", path):  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
+        # Only after the deletion, when no controller can put one back.
+        if deleted["metadata"].get("finalizers"):
+            await api.patch(path, {"metadata": {"finalizers": None}})
+        if resource.kind == "Namespace":
+            await api.request("PUT", f"{path}/finalize", {"metadata": {"name": metadata["name"]}})

@@ -36,7 +36,7 @@ def module_sandbox():
 
 @pytest.fixture(autouse=True)
 def no_leftovers(sandbox):
-    """The controllers may put back a finalizer that a wipe took off, and delay the deletion."""
+    """The controllers may replace a pod or a claim while a wipe deletes its owner."""
 
     def is_clean():
         if left := sandbox.list(CLAIM) + sandbox.list(VOLUME) + sandbox.list("Pod"):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.kube.client import WRITES_IN_FLIGHT
 from scheduler.kube.errors import ApiError
 from scheduler.sandbox import SandboxError, free_port, manifests
 from scheduler.sandbox.api import Api, concurrently
@@ -103,6 +104,18 @@ def test_a_wipe_leaves_a_cluster_that_takes_the_same_objects_again(sandbox):
         assert not sandbox.exists("Namespace", "team")
         assert sleeper.popen.poll() is not None
     assert names(sandbox.list("ClusterRole")) == roles
+
+
+def test_a_wipe_empties_a_namespace_before_it_goes(sandbox):
+    """More pods than are removed at once, so that the namespace would overtake the last."""
+    held = [manifests.pod(f"held-{n}", namespace="team") for n in range(3 * WRITES_IN_FLIGHT)]
+    for pod in held:
+        pod["metadata"]["finalizers"] = ["example.com/hold"]
+    sandbox.create(manifests.namespace("team"))
+    sandbox.create_many(held)
+    sandbox.wipe()
+    assert sandbox.list("Pod") == []
+    assert not sandbox.exists("Namespace", "team")
 
 
 def test_kube_scheduler_takes_a_configuration(sandbox):
