@@ -16,6 +16,7 @@ from scheduler.controller.keyring import Identity, renewed, serving
 from scheduler.controller.watch import watch
 from scheduler.kube.client import MERGE_PATCH, STRATEGIC_MERGE_PATCH, Client
 from scheduler.kube.errors import RequestError
+from scheduler.kube.tls import server_context
 from scheduler.objects.meta import ApiObject, Part
 
 _CHECK_SECONDS = 3600.0
@@ -51,7 +52,7 @@ class Certificate:
 
     def __init__(self, client: Client, name: str, namespace: str) -> None:
         self.problem = "not published yet"  # empty once this replica can be trusted
-        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls = server_context()
         self.tls.sni_callback = self._choose
         self._client, self._name, self._namespace = client, name, namespace
         self._ring: list[Identity] = []

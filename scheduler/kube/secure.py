@@ -15,6 +15,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from scheduler.kube.client import Client
 from scheduler.kube.errors import RequestError
+from scheduler.kube.tls import server_context
 
 _PROBES = ("/livez", "/healthz", "/readyz")
 _VERDICT_SECONDS = 10.0  # how long a revoked permission may go on working
@@ -64,7 +65,7 @@ def _from_files(certificate: Path, key: Path) -> ssl.SSLContext:
 
 
 def _load(certificate: Path, key: Path) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context = server_context()
     try:
         context.load_cert_chain(certificate, key, password="")  # never prompt for one
     except OSError as error:

@@ -1,4 +1,4 @@
-"""TLS for the connections that Berth opens."""
+"""TLS for the connections that Berth opens and accepts."""
 
 import ssl
 from functools import lru_cache
@@ -12,6 +12,12 @@ class _RecordReader(ssl.SSLObject):
         Allocating that much and then shrinking it riddles the heap with holes, so memory creeps up.
         """
         return super().read(min(len, 2**14), buffer)
+
+
+def server_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.sslobject_class = _RecordReader
+    return context
 
 
 @lru_cache(maxsize=8)
