@@ -18,7 +18,13 @@ async def inventory(api: Api) -> dict[str, tuple[Resource, Manifest]]:
         for each in await api.discover()
         if {"list", "delete"} <= set(each.verbs) and each.kind not in _SERVERS_OWN
     ]
-    lists = await concurrently(lambda resource: api.list(resource, None, {}), resources)
+
+    async def listed(resource: Resource) -> list[Manifest]:
+        with ignoring(404):  # Discovery may still name the kind of a deleted definition.
+            return await api.list(resource, None, {})
+        return []
+
+    lists = await concurrently(listed, resources)
     return {
         item["metadata"]["uid"]: (resource, item)
         for resource, items in zip(resources, lists, strict=True)

@@ -132,7 +132,7 @@ def comparable(value):
 
 @pytest.mark.parametrize("cache_capable", [False, True], ids=["whole objects", "names"])
 def test_both_schedulers_send_equivalent_requests(sandbox, serve, start_berth, cache_capable):
-    def episode(start):
+    def episode(start, log_line=""):
         extender = serve()
         sandbox.create_many(make_node(name, cpu=2) for name in "abc")
         sandbox.create(
@@ -145,19 +145,23 @@ def test_both_schedulers_send_equivalent_requests(sandbox, serve, start_berth, c
         )
         sandbox.create(make_pod("on-a", cpu="500m", node="a", priorityClassName="high"))
         sandbox.create(make_pod("on-b", cpu="500m", node="b", hostname="an-untyped-field"))
-        start({"urlPrefix": extender.url, "weight": 5, "nodeCacheCapable": cache_capable, **VERBS})
+        entry = {"urlPrefix": extender.url, "weight": 5, "nodeCacheCapable": cache_capable}
+        scheduler = start(entry | VERBS)
         sandbox.create(make_pod("small", cpu=1))
         assert sandbox.wait_until_bound("small") == "c"
+        sandbox.wait_for(lambda: log_line in scheduler.log())
         sandbox.create(make_pod("large", cpu=2, priorityClassName="high"))
         sandbox.wait_for(lambda: "deletionTimestamp" in sandbox.get("Pod", "on-b")["metadata"])
         assert "deletionTimestamp" not in sandbox.get("Pod", "small")["metadata"]
         assert extender.asked("bind")[0]["PodUID"] == sandbox.get("Pod", "small")["metadata"]["uid"]
         return [(verb, comparable(args)) for verb, args in extender.requests[:4]]
 
-    profiles = [{"schedulerName": "berth"}]
-    theirs = episode(
-        lambda entry: sandbox.start_kube_scheduler({"profiles": profiles, "extenders": [entry]})
-    )
+    def start_upstream(entry):
+        config = {"profiles": [{"schedulerName": "berth"}], "extenders": [entry]}
+        return sandbox.start_kube_scheduler(config, verbosity=3)
+
+    # Until it logs this, kube-scheduler would send `small` as it was before the bind.
+    theirs = episode(start_upstream, '"Add event for scheduled pod" pod="default/small"')
     sandbox.wipe()
     ours = episode(start_berth)
     assert [verb for verb, _ in ours] == ["filter", "prioritize", "bind", "preempt"]

@@ -107,8 +107,9 @@ class Upstream:
         )
         self._log = self._scheduler.log_path.open("rb")
         self._unread = b""
-        # Once it has listed the pods, it hears of each later change to them as an event.
+        # Once it has listed the pods and nodes, it hears of each later change as an event.
         self._read_log_until('"Add event for scheduled pod" pod="default/marker"')
+        self._follow_until(lambda: '"Add event for node"' in self._scheduler.log())
         return self
 
     def __exit__(self, *_):
