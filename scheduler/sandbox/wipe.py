@@ -38,10 +38,10 @@ async def wipe(api: Api, keep: Set[str]) -> None:
     containers = [entry for entry in added if entry[0].kind in _CONTAINERS]
     contents = [entry for entry in added if entry[0].kind not in _CONTAINERS]
     for entries in (contents, containers):
-        await concurrently(lambda entry: _remove(api, *entry), entries)
+        await concurrently(lambda entry: remove(api, *entry), entries)
 
 
-async def _remove(api: Api, resource: Resource, item: Manifest) -> None:
+async def remove(api: Api, resource: Resource, item: Manifest) -> None:
     metadata = item["metadata"]
     path = resource.path(metadata.get("namespace"), metadata["name"])
     with ignoring(404):

@@ -1,7 +1,6 @@
 """Files as tools write them and as people save them."""
 
 import json
-import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ import yaml
 
 from scheduler.analysis import files as reading
 from scheduler.testing import make_node, make_pod
+from tests.allocation import traced_peak
 from tests.analysis.asking import REQUIRED, answer, berth, make, summaries, where, workload
 
 OBJECTS = [make_node("a"), make_pod("p", cpu=1)]
@@ -192,15 +192,10 @@ def test_a_file_that_is_too_large_or_missing_is_refused(files, monkeypatch):
 
 
 def test_a_small_file_takes_little_memory(files):
-    tracemalloc.start()
-    try:
+    with traced_peak() as peak:
         documents = list(reading.read_files([str(files.write(*OBJECTS))]))
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-
+        assert peak() < 2**25
     assert len(documents) == 2
-    assert peak < 2**25
 
 
 def test_a_long_pipe_is_read_whole():

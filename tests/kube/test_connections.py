@@ -6,7 +6,6 @@ import json
 import socket
 import ssl
 import time
-import tracemalloc
 import weakref
 from base64 import b64decode
 from contextlib import suppress
@@ -26,6 +25,7 @@ from scheduler.kube.informer import Arrivals, Informer
 from scheduler.kube.limits import RateLimit, Urgency
 from scheduler.objects.pods import Pod
 from scheduler.sandbox import manifests
+from tests.allocation import traced_peak
 from tests.faults.proxy import Hold, Proxy, answer
 
 DEFAULT = "/api/v1/namespaces/default"
@@ -66,12 +66,9 @@ def test_a_small_reply_allocates_little(sandbox):
     """A large buffer for each read fragments the heap, which only `make soak` would show."""
 
     async def allocated():
-        tracemalloc.start()
-        try:
+        with traced_peak() as peak:
             await sandbox.client.request("GET", DEFAULT)
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+            return peak()
 
     assert min(sandbox.run(allocated()) for _ in range(10)) < 2**17  # some may open a connection
 

@@ -15,6 +15,7 @@ import msgspec
 
 from scheduler.sandbox import Sandbox
 from scheduler.sandbox.api import Api, concurrently, ignoring
+from scheduler.sandbox.wipe import remove
 from tests.parity.generators import manifest
 from tests.parity.storage import SELECTED_NODE
 
@@ -286,16 +287,13 @@ class Upstream:
         await self._api.request("DELETE", await self._path(item), options)
 
     async def _clear(self):
-        async def remove(item):
-            with ignoring(404):
-                if item["metadata"].get("finalizers"):
-                    await self._patch(item, {"metadata": {"finalizers": None}})
-                await self._delete(item)
+        async def clear(item):
+            await remove(self._api, await self._api.resource(item["kind"]), item)
 
         for watch in self._watches:
             watch.cancel()
         held = [kind for name, kind in self.held.items() if name != "Namespace"]
-        await concurrently(remove, [item for kind in held for item in kind.values()])
+        await concurrently(clear, [item for kind in held for item in kind.values()])
 
     async def _path(self, item, subresource=""):
         resource, metadata = await self._api.resource(item["kind"]), item["metadata"]
